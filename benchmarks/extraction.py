@@ -85,7 +85,7 @@ def _step(label: str, root: Path, atlas_file: Path, repeats: int, **options: Any
     settings = ParticipantSettings(nprocs=1, mem_mb=1000, **paths, **options)
     (space,) = atlas_spaces(str(atlas_file))
     atlas, bold = load_atlas(str(atlas_file), space), find_runs(settings, [space]).runs[0]
-    work = partial(extract, bold, atlas, choose_strategy("auto", bool(bold.cleaned)), 0.5)
+    work = partial(extract, bold, atlas, choose_strategy("auto", bold.cleaned), 0.5)
     volumes = len(work().quality.kept)
     pairs = [(_seconds(partial(_read, bold.image)), _seconds(work)) for _ in range(repeats)]
     reading, ours = map(min, zip(*pairs, strict=True))

@@ -7,6 +7,7 @@ import joblib
 import psutil
 
 MB = 2**20
+LIBRARY_BYTES = 450 * MB  # Python, the libraries and the compiled solver
 
 
 def allowed_cpus() -> int:

@@ -68,6 +68,7 @@ class CommonSettings:
     features: str = defaults.FEATURES[0]
     atlas: str | None = None
     atlas_space: str | None = None
+    space: str | None = None
     skip_reports: bool = False
     command: tuple[str, ...] = ()
 
@@ -79,7 +80,6 @@ class ParticipantSettings(CommonSettings):
     scans: ScanSelection = ScanSelection()
     denoise: str = defaults.DENOISE[0]
     min_coverage: float = defaults.MIN_COVERAGE
-    space: str | None = None
     bold_pattern: str | None = None
     assume_space: str | None = None
     cleaned: str | None = None
@@ -108,11 +108,7 @@ class GroupSettings(CommonSettings):
     design: str | None = None
     holdout: float = defaults.HOLDOUT
     search_steps: int = defaults.SEARCH_STEPS
+    save_training_data: bool = False
     apply: Path | None = None
     analysis: str = defaults.ANALYSIS
     dask_scheduler: str | None = None
-
-    @property
-    def target(self) -> str:
-        """The name of what is predicted."""
-        return (self.datasets[0].table.target or "sex").lower()

@@ -47,7 +47,8 @@ class Scan:
         steps = self.confounds[MOTION].diff().abs()
         self.confounds["framewise_displacement"] = steps @ np.array([1, 1, 1, 50, 50, 50])
         tissue = self.confounds[["white_matter", "csf"]].to_numpy()
-        design = np.column_stack([np.ones(volumes), tissue])
+        drift = np.cos(np.pi * (np.arange(volumes) + 0.5) / volumes)
+        design = np.column_stack([np.ones(volumes), tissue, drift])
         neural = rng.normal(size=(volumes, 6)) @ rng.normal(size=(6, 6))
         neural -= design @ np.linalg.lstsq(design, neural)[0]
         self.connectome = np.corrcoef(neural.T)

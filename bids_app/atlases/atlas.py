@@ -95,7 +95,7 @@ def _table_beside(path: Path) -> Path | None:
 
 
 def _read_parcels(path: Path) -> Parcels:
-    table = read_user_table(path, expected=("index", *NAME_COLUMNS, "network"))
+    table = read_user_table(path, ("index", *NAME_COLUMNS, "network"), all_used=False)
     index_column, name_column = find_column(table, "index"), find_column(table, *NAME_COLUMNS)
     if index_column is None or name_column is None:
         raise InputError(

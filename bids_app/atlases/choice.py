@@ -50,13 +50,14 @@ def atlas_spaces(atlas: str | None, atlas_space: str | None = None) -> tuple[str
                 ExitCode.USAGE,
             )
         return known
+    atlas_space = space_label(atlas_space)
     if not re.fullmatch(r"[A-Za-z0-9+]+", atlas_space):
         raise InputError(
             f"{atlas_space!r} is not the name of a space. Give --atlas-space a label such as "
             f"{STANDARD_SPACES[0]}.",
             ExitCode.USAGE,
         )
-    if known and atlas_space not in known:
+    if known and not {atlas_space, atlas_space.partition("+")[0]}.intersection(known):
         raise InputError(
             f"The atlas {path or DEFAULT_ATLAS} is in {' and '.join(known)}, not in "
             f"{atlas_space}. Give --atlas a label image in that space.",
@@ -73,7 +74,17 @@ def load_atlas(atlas: str | None, space: str) -> Atlas:
 
 
 def space_in_name(path: Path) -> str | None:
-    return _entity(path, "space") or _entity(path, "tpl")
+    space = _entity(path, "space") or _entity(path, "tpl")
+    return space and space_label(space, _entity(path, "cohort"))
+
+
+def space_label(space: str, cohort: str | None = None) -> str:
+    """Spell a space with its cohort as BIDS does, however it was given.
+
+    >>> space_label("MNIInfant:cohort-02"), space_label("MNIInfant", "2"), space_label("fsLR")
+    ('MNIInfant+2', 'MNIInfant+2', 'fsLR')
+    """
+    return re.sub(r"(?:[:_]cohort-|\+)0*(?=.)", "+", f"{space}+{cohort}" if cohort else space)
 
 
 def _entity(path: Path, key: str) -> str | None:

@@ -8,6 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from bids_app.atlases.choice import space_label
 from bids_app.cli.parser import build_parser, options_of_other_level
 from bids_app.errors import ExitCode, InputError
 from bids_app.resources import allowed_cpus, allowed_memory_mb
@@ -32,6 +33,9 @@ def read_options(argv: list[str]) -> Namespace:
     for name, prefix in LABEL_PREFIXES.items():
         if labels := getattr(options, name):
             setattr(options, name, [label.removeprefix(prefix) for label in labels])
+    for name in ("space", "assume_space", "atlas_space"):
+        if space := getattr(options, name):
+            setattr(options, name, space_label(space))
     options.nprocs = min(options.nprocs or allowed_cpus(), allowed_cpus())
     options.mem_mb = min(options.mem_mb or allowed_memory_mb(), allowed_memory_mb())
     _resolve_paths(options)

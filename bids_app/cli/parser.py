@@ -68,6 +68,7 @@ def _both_levels(section: _Section) -> None:
         metavar="NAME|FILE",
     )
     add("--atlas-space", "the atlas's space, if its name does not give it", metavar="SPACE")
+    add("--space", "use scans in this space", "one that the atlas shares", metavar="SPACE")
     add("--nprocs", "CPUs to use", "all allowed", metavar="N", type=Number(int, 1, 4096))
     add("--mem-mb", "memory to use", "all allowed", metavar="MB", type=Number(int, 1, 10**9))
     add("--work-dir", "where finished work is kept for reruns", "OUTPUT_DIR/work", metavar="DIR")
@@ -89,7 +90,6 @@ def _participant(section: _Section) -> None:
         metavar="FRACTION",
         type=Number(float, 0, 1),
     )
-    add("--space", "use scans in this space", "one that the atlas shares", metavar="SPACE")
     add(
         "--bold-pattern",
         "where non-BIDS images are, such as '{subject}/wfiltered_func_data_clean.nii'",
@@ -188,6 +188,11 @@ def _models(section: _Section) -> None:
         defaults.SEARCH_STEPS,
         metavar="N",
         type=Number(int, 1, 1000),
+    )
+    add(
+        "--save-training-data",
+        "also save the models that hold their training people (RBF), in private/",
+        action="store_true",
     )
     add("--apply", "predict with this saved model instead of training", metavar="MODEL")
     add("--dask-scheduler", "train on this Dask cluster", metavar="ADDRESS")

@@ -1,11 +1,12 @@
 """The --denoise strategies: which volumes to keep, and what to regress out of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.inputs.bold.confounds import DISPLACEMENT, MOTION, Confounds
+from bids_app.inputs.bold.run import AROMA
 
 TISSUES = ("white_matter", "csf")
 GLOBAL_SIGNAL = "global_signal"
@@ -18,11 +19,12 @@ CENSOR_ABOVE = {DISPLACEMENT: 0.5, "std_dvars": 1.5}
 
 @dataclass(frozen=True)
 class Strategy:
-    """`means` are mean signals of tissues or the brain. `motion` is 24 terms and slow drifts."""
+    """`means` are mean signals of tissues or the brain. `motion` is 24 terms."""
 
     name: str
     means: tuple[str, ...] = ()
     motion: bool = False
+    drift: bool = False
     compcor: bool = False
     censor: bool = False
 
@@ -31,22 +33,24 @@ STRATEGIES = {
     strategy.name: strategy
     for strategy in (
         Strategy("wm-csf", TISSUES),
-        Strategy("motion", TISSUES, motion=True),
-        Strategy("motion-gsr", (*TISSUES, GLOBAL_SIGNAL), motion=True),
-        Strategy("scrubbing", TISSUES, motion=True, censor=True),
-        Strategy("compcor", motion=True, compcor=True),
+        Strategy("motion", TISSUES, motion=True, drift=True),
+        Strategy("motion-gsr", (*TISSUES, GLOBAL_SIGNAL), motion=True, drift=True),
+        Strategy("scrubbing", TISSUES, motion=True, drift=True, censor=True),
+        Strategy("compcor", motion=True, drift=True, compcor=True),
         Strategy("none"),
     )
 }
 
 
-def choose_strategy(denoise: str, cleaned: bool) -> Strategy:
-    """Resolve --denoise for a run that ICA has, or has not, cleaned already."""
+def choose_strategy(denoise: str, cleaned: str | None) -> Strategy:
+    """Resolve --denoise for a run that was `cleaned` by FIX or AROMA, or not at all."""
     automatic = STRATEGIES["wm-csf" if cleaned else "motion"]
     if denoise != "auto" and denoise not in STRATEGIES:
         message = f"--denoise {denoise} is unknown. Choose auto, {', '.join(STRATEGIES)}."
         raise InputError(message, ExitCode.USAGE)
-    return STRATEGIES.get(denoise, automatic)
+    strategy = STRATEGIES.get(denoise, automatic)
+    # FIX works on high-pass filtered data, but AROMA leaves the scanner's drift in.
+    return replace(strategy, drift=True) if cleaned == AROMA and strategy.means else strategy
 
 
 def kept_volumes(confounds: Confounds, strategy: Strategy) -> np.ndarray:
@@ -56,6 +60,11 @@ def kept_volumes(confounds: Confounds, strategy: Strategy) -> np.ndarray:
         kept &= ~(confounds.columns[name] > 0)
     if strategy.censor:
         _require(confounds, [DISPLACEMENT], strategy)
+        if len(gaps := np.flatnonzero(np.isnan(confounds.columns[DISPLACEMENT][1:]))):
+            raise InputError(
+                f"{confounds.origin} has neither a {DISPLACEMENT} nor motion parameters for "
+                f"volume {gaps[0] + 2}, so spikes cannot be found. Restore the original file."
+            )
         for name in CENSOR_ABOVE.keys() & confounds.columns.keys():
             kept &= ~(confounds.columns[name] > CENSOR_ABOVE[name])
     return kept
@@ -72,14 +81,16 @@ def select_regressors(
     if strategy.compcor:
         names += confounds.combined_compcor()[:COMPCOR_COMPONENTS] or ["a_comp_cor_00"]
     if strategy.motion:
-        names += [*MOTION, *confounds.numbered("cosine")]
+        names += MOTION
+    if strategy.drift:
+        names += confounds.numbered("cosine")
     _require(confounds, names, strategy)
     regressors = {name: confounds.columns[name] for name in names}
     if strategy.motion:
         for name in MOTION:
             regressors |= _expansions(name, regressors[name])
-        if not confounds.is_table:
-            regressors |= _drifts(confounds, repetition_time)
+    if strategy.drift and not confounds.numbered("cosine"):
+        regressors |= _drifts(confounds, repetition_time)
     return regressors
 
 
@@ -138,7 +149,7 @@ def _drifts(confounds: Confounds, repetition_time: float | None) -> dict[str, np
     if repetition_time is None:
         raise InputError(
             "The repetition time is unknown, so slow drifts cannot be modelled. Give "
-            "RepetitionTime in a .json file beside the image, or use --denoise wm-csf."
+            "RepetitionTime, in seconds, in a .json file beside the image."
         )
     length = confounds.length
     phase = np.pi * (np.arange(length) + 0.5) / length

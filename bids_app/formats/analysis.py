@@ -17,6 +17,7 @@ from bids_app.formats.tables import read_table
 
 FORMAT_VERSION = 1
 RECORD = "settings.json"
+REPORT = "report.html"
 SPACE_IMAGE = "maps/desc-features_dseg.nii.gz"
 
 
@@ -44,6 +45,7 @@ class Record(TypedDict):
     datasets: list[dict[str, Any]]
     grids: dict[str, list[dict[str, Any]]]  # by training set: each candidate's kernel, C and gamma
     families: bool  # whether anyone included has a relative in the study
+    warnings: list[str]  # what readers must know first, such as that datasets differ in their task
     notes: list[str]  # plain sentences, such as what was skipped and why
     settings: dict[str, Any]  # every option as it took effect: confounds, match, folds, seed ...
     seconds: dict[str, float]
@@ -78,7 +80,9 @@ def read_analysis(folder: Path) -> Analysis:
 
 
 def read_record(folder: Path) -> Record:
-    return json.loads((folder / RECORD).read_bytes())
+    record = json.loads((folder / RECORD).read_bytes())
+    record.setdefault("warnings", [])  # 0.1.0 had none
+    return record
 
 
 def write_record(folder: Path, record: Record) -> None:

@@ -140,7 +140,8 @@ COLUMNS: dict[str, dict[str, str]] = {
     },
     "balance": {
         "sample": "The sample's name, or `holdout`, which is counted apart.",
-        "measure": "age, mean_fd, tiv or missing_fraction, among the included people.",
+        "measure": "age, mean_fd, tiv or missing_fraction, among the included people. It is "
+        "given only where each class has five.",
         "mean_{0}": "Its mean in {0} people.",
         "mean_{1}": "Its mean in {1} people.",
         "standardized_difference": "{1} minus {0}, over the pooled standard deviation.",

@@ -11,15 +11,32 @@ import numpy as np
 
 from bids_app import __version__
 from bids_app.errors import ExitCode, InputError
+from bids_app.formats.checksums import checksum
 from bids_app.formats.files import atomic, write_json, write_text
 
 SOURCE_LINK = "preprocessed"
+SOURCE_CHECKSUMS, SOURCE_TABLES = "SourceChecksums", "SourceTableChecksums"
 TIMESERIES = "_stat-mean_timeseries.tsv"
 RELMAT = "_stat-pearsoncorrelation_relmat.tsv"
 COVERAGE = "_stat-coverage_bold.tsv"
 
 # The validator knows none of these.
 _IGNORED = ("group", "work", "*.html", "*_timeseries.*", "*_relmat.*", "*_stat-coverage_bold.*")
+
+
+@dataclass(frozen=True)
+class SourceLink:
+    """The dataset that features are extracted from, as the output's description names it."""
+
+    folder: Path
+    name: str = SOURCE_LINK
+    table: str | None = None  # the checksum of its participants.tsv
+
+    def describe(self, paths: Sequence[Path]) -> dict[str, Any]:
+        """Return a sidecar's entries for the files that a result is made from, the scan first."""
+        uris = [f"bids:{self.name}:{path.relative_to(self.folder).as_posix()}" for path in paths]
+        checksums = {uri: checksum(path) for uri, path in zip(uris, paths, strict=True)}
+        return {"Sources": uris, SOURCE_CHECKSUMS: checksums}
 
 
 @dataclass(frozen=True)
@@ -61,7 +78,6 @@ def write_run(
     metadata: Mapping[str, Any],
 ) -> None:
     """Write (volumes, parcels), (parcels, parcels) and (parcels,), each with a sidecar."""
-    # A table follows its sidecar and the matrix comes last, so what a kill leaves is usable.
     for ending, description in (
         (COVERAGE, "The fraction of each parcel's voxels that hold a signal."),
         (TIMESERIES, "Each parcel's mean signal after denoising, in the volumes retained."),
@@ -92,16 +108,11 @@ def _write_numbers(
             file.write((row_format % tuple(row.tolist())).replace("nan", "n/a"))
 
 
-def source_uri(path: Path, source: Path) -> str:
-    """Name an input file for a sidecar's Sources, given the folder that the description links."""
-    return f"bids:{SOURCE_LINK}:{path.relative_to(source).as_posix()}"
-
-
-def write_dataset_description(output_dir: Path, source: Path, *, relink: bool = False) -> None:
+def write_dataset_description(output_dir: Path, source: SourceLink, *, relink: bool = True) -> None:
     """Mark `output_dir` as our derivative of `source`. An earlier link stays unless `relink`."""
     path = output_dir / "dataset_description.json"
     earlier = _own_description(path) if path.exists() else {}
-    link = {SOURCE_LINK: source.resolve().as_uri()}
+    link = {source.name: source.folder.resolve().as_uri()}
     links = earlier.get("DatasetLinks", {})
     description = {
         "Name": "parcelwise",
@@ -111,6 +122,8 @@ def write_dataset_description(output_dir: Path, source: Path, *, relink: bool = 
         "GeneratedBy": [{"Name": "parcelwise", "Version": __version__}],
         "DatasetLinks": links | link if relink else link | links,
     }
+    if source.table:
+        description[SOURCE_TABLES] = earlier.get(SOURCE_TABLES, {}) | {source.name: source.table}
     if description != earlier:
         write_json(path, description)
     ignore = output_dir / ".bidsignore"

@@ -14,6 +14,7 @@ class FeatureSpace:
     parcels: tuple[str, ...] = ()
     networks: tuple[str, ...] = ()  # one for each parcel, "" where unknown
     template: str | None = None
+    numbered: bool = False  # the files only numbered the parcels, which an atlas file then named
     # Each voxel's 1-based parcel (0 outside), or the gray-matter mask. None if there is no image.
     image: np.ndarray | None = None
     affine: np.ndarray | None = None

@@ -1,14 +1,17 @@
 """Writing the group level's tables, and reading them back."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bids_app.formats.columns import COLUMNS, TEXT_COLUMNS
 from bids_app.formats.files import atomic, write_json
 
 MISSING = "n/a"
+ROWS_AT_ONCE = 50_000
 # Spreadsheets run a cell that starts like this, unless an apostrophe comes first.
 FORMULA_START = r"^(?='*[=+\-@\t\r])"
 
@@ -16,15 +19,23 @@ FORMULA_START = r"^(?='*[=+\-@\t\r])"
 def write_table(folder: Path, name: str, table: pd.DataFrame, classes: Sequence[str]) -> None:
     """Write `name`.tsv with all its declared columns, and its data dictionary."""
     columns = COLUMNS[name]
-    table = table.reindex(columns=list(columns))
-    for column in TEXT_COLUMNS.intersection(columns):
-        text = table[column].dropna().astype(object)
-        distinct = text.drop_duplicates()
-        safe = distinct.str.replace(FORMULA_START, "'", regex=True).mask(distinct == "")
-        table[column] = text.map(dict(zip(distinct, safe, strict=True)))
-    table.columns = pd.Index([column.format(*classes) for column in columns])
-    with atomic(folder / f"{name}.tsv") as partial:
-        table.to_csv(partial, sep="\t", index=False, na_rep=MISSING, float_format="%.6g")
+    header = [column.format(*classes) for column in columns]
+    with (
+        atomic(folder / f"{name}.tsv") as partial,
+        partial.open("w", encoding="utf-8", newline="") as file,
+    ):
+        for start in range(0, len(table) or 1, ROWS_AT_ONCE):
+            rows = table.iloc[start : start + ROWS_AT_ONCE].reindex(columns=list(columns))
+            for column in TEXT_COLUMNS.intersection(columns):
+                rows[column] = _as_plain_text(rows[column])
+            rows.to_csv(
+                file,
+                sep="\t",
+                header=not start and header,
+                index=False,
+                na_rep=MISSING,
+                float_format="%.6g",
+            )
     dictionary = {
         column.format(*classes): {"Description": description.format(*classes)}
         for column, description in columns.items()
@@ -32,13 +43,20 @@ def write_table(folder: Path, name: str, table: pd.DataFrame, classes: Sequence[
     write_json(folder / f"{name}.json", dictionary)
 
 
-def read_table(folder: Path, name: str) -> pd.DataFrame:
+def _as_plain_text(column: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(column)
+    safe = [re.sub(FORMULA_START, "'", text) or None for text in distinct]
+    return np.array([*safe, None], object)[codes]
+
+
+def read_table(folder: Path, name: str, only: Sequence[str] | None = None) -> pd.DataFrame:
     """Read a table back, with users' text as they wrote it."""
-    text_columns = TEXT_COLUMNS.intersection(COLUMNS[name])
+    text_columns = TEXT_COLUMNS.intersection(only or COLUMNS[name])
     table = pd.read_csv(
         folder / f"{name}.tsv",
         sep="\t",
         dtype=dict.fromkeys(text_columns, object),
+        usecols=only,
         na_values=[MISSING],
         keep_default_na=False,
     )

@@ -18,15 +18,33 @@ SEPARATORS = "\t;,|"
 HEADER_SEARCH_ROWS = 50
 MISSING = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "-", ".", "?"})
 
+UNFETCHED = re.compile(r"\S*annex/objects/\S+\s*$|version https://git-lfs")
+# A soft hyphen, and the marks for zero width and for direction that come with pasted text.
+INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 Row = tuple[int, list[str]]  # the line's number, and its cells up to the last filled one
 
 
-def read_user_table(path: Path, expected: Sequence[str] = ()) -> pd.DataFrame:
+def read_user_table(
+    path: Path, expected: Sequence[str] = (), *, all_used: bool = True
+) -> pd.DataFrame:
     """Return every cell as stripped text ("" if empty), indexed by its line in the file.
 
     `expected` are names that the header may have. They tell it from title rows and settle the
     separator; none is required. Columns keep their spelling: look them up with `find_column`.
+    Different columns of one name are refused if they are expected or `all_used`, else numbered.
     """
+    (_, header), *body = read_rows(path, expected)
+    table = pd.DataFrame(
+        [cells + [""] * (len(header) - len(cells)) for _, cells in body],
+        index=[line for line, _ in body],
+        columns=[name or f"column {number}" for number, name in enumerate(header, 1)],
+        dtype=object,
+    )
+    return _without_repeated_columns(table, path, header if all_used else expected)
+
+
+def read_rows(path: Path, expected: Sequence[str] = ()) -> list[Row]:
+    """Return the header and the rows below it, none of which is longer."""
     text = _read_text(path)
     separator, header_line = _locate_header(text, {column_key(name) for name in expected})
     try:
@@ -46,13 +64,7 @@ def read_user_table(path: Path, expected: Sequence[str] = ()) -> pd.DataFrame:
                 f"{header_line} has {len(header)} names. Name every column, and put values that "
                 f"contain {separator!r} in quotation marks."
             )
-    table = pd.DataFrame(
-        [cells + [""] * (len(header) - len(cells)) for _, cells in body],
-        index=[line for line, _ in body],
-        columns=[name or f"column {number}" for number, name in enumerate(header, 1)],
-        dtype=object,
-    )
-    return _without_repeated_columns(table, path)
+    return [rows[0], *body]
 
 
 def column_key(name: str) -> str:
@@ -97,7 +109,13 @@ def _read_text(path: Path) -> str:
         raise InputError(
             f"{path} is not UTF-8 text (is it a workbook, or UTF-16?). Save it as CSV UTF-8."
         )
-    return unicodedata.normalize("NFC", text)
+    if UNFETCHED.match(text):
+        raise InputError(
+            f"{path} only points to its content, which has not been fetched. Fetch it with "
+            "`datalad get`, `git annex get` or `git lfs pull`.",
+            ExitCode.MISSING_INPUT,
+        )
+    return unicodedata.normalize("NFC", INVISIBLE.sub("", text))
 
 
 def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
@@ -133,9 +151,12 @@ def _locate_header(text: str, expected: set[str]) -> tuple[str, int]:
     return choice
 
 
-def _without_repeated_columns(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    repeated = table.columns.duplicated()
-    for name in table.columns[repeated]:
+def _without_repeated_columns(table: pd.DataFrame, path: Path, used: Sequence[str]) -> pd.DataFrame:
+    names = table.columns.to_numpy(object, copy=True)
+    for name in table.columns[table.columns.duplicated()].unique():
         if (table[name].nunique(axis="columns") > 1).any():
-            raise InputError(f"{path} has two different columns named {name!r}. Rename one.")
-    return table.loc[:, ~repeated]
+            if find_column(used, name):
+                raise InputError(f"{path} has two different columns named {name!r}. Rename one.")
+            names[names == name] = [f"{name} ({n + 1})" for n in range(table[name].shape[1])]
+    table = table.set_axis(names.tolist(), axis="columns")
+    return table.loc[:, ~table.columns.duplicated()]

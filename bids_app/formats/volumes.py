@@ -18,6 +18,7 @@ from bids_app.errors import ExitCode, InputError
 from bids_app.formats.files import atomic
 
 MAX_VOXELS = 100_000_000  # a 0.5 mm template has 70 million
+TEMPLATE_CODES = (3, 4, 5)  # NIfTI's Talairach, MNI152 and other template
 DAMAGE = (
     OSError,
     EOFError,
@@ -62,17 +63,40 @@ def read_volume(path: Path) -> tuple[np.ndarray, np.ndarray]:
                 f"{path} has the shape {shape}. Give one 3-D volume of at most "
                 f"{MAX_VOXELS:,} voxels."
             )
-        if not (image.header["sform_code"] or image.header["qform_code"]):
-            raise InputError(
-                f"{path} does not say where its voxels lie (no sform or qform), so left and "
-                "right are unknown. Save it with the affine of its template."
-            )
+        check_placement(image, path)
         values = _read_values(path, type(image)).reshape(shape[:3])
         orientation = nib.io_orientation(image.affine)
-        if np.isnan(orientation).any():
-            raise ValueError("its affine is singular")
     affine = image.affine @ nib.orientations.inv_ornt_aff(orientation, shape[:3])
     return nib.apply_orientation(values, orientation), affine
+
+
+def check_placement(image: nib.Nifti1Pair, path: Path) -> None:
+    """Refuse an image whose header does not say, or says in two ways, where its voxels lie."""
+    remedy = "Save it with the affine of its template, as both the sform and the qform."
+    header = image.header
+    (sform, sform_code), (qform, qform_code) = header.get_sform(True), header.get_qform(True)
+    placed = sform_code or qform_code
+    if not (placed and np.isfinite(image.affine).all() and np.linalg.det(image.affine)):
+        raise InputError(
+            f"{path} does not say where its voxels lie (no usable sform or qform), so left and "
+            f"right are unknown. {remedy}"
+        )
+    if not (sform_code and qform_code):
+        return
+    directions = ["".join(map(str, nib.aff2axcodes(affine))) for affine in (sform, qform)]
+    if directions[0] != directions[1]:
+        raise InputError(
+            f"{path} runs in the directions {directions[0]} by its sform and {directions[1]} by "
+            f"its qform, so left and right are uncertain. {remedy}"
+        )
+    # Registration rightly moves the sform away from a qform that is the scanner's.
+    corners = np.array([[0, 0, 0], image.shape[:3]])
+    shift = np.abs(nib.affines.apply_affine(sform - qform, corners)).max()
+    if qform_code in TEMPLATE_CODES and shift > min(header.get_zooms()[:3]) / 2:
+        raise InputError(
+            f"{path} has its qform in a template's space, but its sform lies {shift:.1f} mm from "
+            f"that, and either may be the right one. {remedy}"
+        )
 
 
 def _read_values(path: Path, kind: type[nib.Nifti1Image]) -> np.ndarray:

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from bids_app.errors import ExitCode, InputError
+from bids_app.formats.files import write_json
 from bids_app.inputs.entities import bids_label
+from bids_app.inputs.phenotype_files import read_json_object
 
 Config = Mapping[str, Any]
 
@@ -83,7 +85,12 @@ def stage_derivatives(config: Config, folder: Path) -> None:
                 "participant tasks.",
                 ExitCode.MISSING_INPUT,
             )
-        patterns = ("dataset_description.json", "atlas-*", "tpl-*/*", "sub-*/**/*.*")
+        description = read_json_object(output / "dataset_description.json")
+        description.pop(
+            "DatasetLinks", None
+        )  # to one task's scans, among which the others' are not
+        write_json(folder / "dataset_description.json", description)
+        patterns = ("atlas-*", "tpl-*/*", "sub-*/**/*.*")
         for path in sorted(path for pattern in patterns for path in output.glob(pattern)):
             link = folder / path.relative_to(output)
             if not link.exists():

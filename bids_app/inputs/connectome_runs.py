@@ -12,10 +12,15 @@ from typing import Any
 
 from bids_app.atlases import DEFAULT_ATLAS, atlas_name
 from bids_app.errors import ExitCode, InputError
+from bids_app.formats.derivatives import SOURCE_CHECKSUMS
+from bids_app.inputs.bold.fmriprep import modern_name
+from bids_app.inputs.bold.run import AROMA
 from bids_app.inputs.connectome_sidecars import denoising, run_metadata
-from bids_app.inputs.entities import Entities, file_entities
+from bids_app.inputs.entities import Entities, file_entities, full_space
+from bids_app.inputs.origins.origin import Origin
+from bids_app.inputs.origins.records import Record
 from bids_app.inputs.phenotype_values import listing
-from bids_app.inputs.selection import IMAGE_ENTITIES, ScanFilter, person_folders, scan_filter
+from bids_app.inputs.selection import person_folders, scan_filter
 from bids_app.settings import ScanSelection
 
 TABLE_NAME = re.compile(
@@ -23,13 +28,22 @@ TABLE_NAME = re.compile(
 )
 MEASURE = re.compile(r"_(?:stat|meas|measure)-([^_]+)")
 SCAN_ENTITIES = ("session", "task", "acquisition", "ceagent", "reconstruction", "direction", "run")
+BY_FILTER = 'a --bids-filter-file such as {{"bold": {{"{}": ["VALUE"]}}}}'
 NEVER_MIXED = {
     "task": "--task",
-    **{
-        entity: f'a --bids-filter-file such as {{"bold": {{"{entity}": ["VALUE"]}}}}'
-        for entity in ("acquisition", "ceagent", "reconstruction", "desc")
-    },
+    **{key: BY_FILTER.format(key) for key in ("acquisition", "ceagent", "reconstruction", "desc")},
 }
+# What else all of a dataset's runs must share: how to say that they do not, and what to do then.
+MADE_ALIKE = {
+    "space": ("are in different spaces", "Choose one with --space, or extract all in one space"),
+    "denoise": ("were denoised differently", "Compute them again with one --denoise strategy"),
+    "prior_cleaning": (
+        "were cleaned differently beforehand",
+        f"Extract all from one kind of image, chosen with {BY_FILTER.format('desc')}",
+    ),
+    "min_coverage": ("have different coverage rules", "Extract all with one --min-coverage"),
+}
+UNCLEANED = "none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +63,36 @@ class RunTable:
             return run_metadata(self.path)
         return {}
 
+    @cached_property
+    def is_ours(self) -> bool:
+        return "Denoising" in self.metadata
+
+    @cached_property
+    def selected_by(self) -> Entities:
+        """Our own tables also answer for the entities of their image, such as `desc` and `echo`."""
+        record = Record.of(self.metadata) if self.is_ours else None
+        image = file_entities(modern_name(Path(record.scan).name)) if record else {}
+        template, _, cohort = self.entities.get("space", "").partition("+")
+        return image | self.entities | ({"space": template, "cohort": cohort} if cohort else {})
+
+    @cached_property
+    def making(self) -> dict[str, str | None]:
+        """How the table was made, with None for what nothing states."""
+        metadata, coverage = self.metadata, self.metadata.get("MinimumCoverage")
+        cleaning = metadata.get("PriorCleaning") or (UNCLEANED if self.is_ours else None)
+        # 0.1.0, which kept no checksums, removed no drift after AROMA.
+        is_old = SOURCE_CHECKSUMS not in metadata
+        if cleaning == AROMA and is_old and metadata.get("Denoising") == "wm-csf":
+            cleaning += " (with scanner drift left in)"
+        return {
+            "task": self.entities.get("task"),
+            "acquisition": self.entities.get("acquisition"),
+            "space": full_space(self.selected_by),
+            "denoise": denoising(metadata) or self.entities.get("desc"),
+            "prior_cleaning": cleaning,
+            "min_coverage": None if coverage is None else str(coverage),
+        }
+
 
 def is_series(path: Path) -> bool:
     return path.name.endswith("_timeseries.tsv")
@@ -59,33 +103,40 @@ def is_shrunk(path: Path) -> bool:
     return "_meas-" in path.name and not is_series(path)
 
 
-def choose_tables(folder: Path, scans: ScanSelection, atlas: str | None) -> list[RunTable]:
+def choose_tables(
+    folder: Path, origin: Origin, scans: ScanSelection, atlas: str | None, space: str | None
+) -> list[RunTable]:
     """Return the tables to use, or none if the folder has no connectomes for these people."""
     found = list(_tables(folder, scans))
     if not found:
         return []
-    wanted = scan_filter(scans, ignore=IMAGE_ENTITIES)
-    tables = [table for table in found if wanted(table.entities)]
+    wanted = scan_filter(scans)
+    # Only a filter file needs the sidecars, which are slow to read for every atlas and strategy.
+    tables = [t for t in found if wanted(t.selected_by if scans.bids_filter_file else t.entities)]
+    if space:
+        tables = [t for t in tables if space in (t.making["space"], t.selected_by.get("space"))]
     if not tables:
         raise InputError(
-            f"None of the {len(found)} tables in {folder} is of {wanted}. They have names such as "
-            f"{found[0].path.name}. Check --task, --session-label and --bids-filter-file.",
+            f"None of the {len(found)} tables in {folder} is of {wanted}"
+            f"{f' in {space}' if space else ''}. They have names such as {found[0].path.name}. "
+            "Check --task, --session-label, --space and --bids-filter-file.",
             ExitCode.NOTHING_SELECTED,
         )
     tables = _of_one_atlas(tables, atlas, folder)
-    # A filter written for fMRIPrep's images has a `desc` that no connectome has.
-    variant = ScanFilter(tuple(rule for rule in scan_filter(scans).rules if rule[0] == "desc"))
-    chosen = [table for table in tables if variant(table.entities)] if variant.rules else []
     whole = [t for t in tables if not re.fullmatch(r"\d+volumes", t.entities.get("desc", ""))]
-    tables = chosen or whole or tables
     named = {entity for entity, _ in wanted.rules}
+    tables = _one_for_each_scan(whole or tables)
+    tables = [table for table in tables if origin.is_current(table.path, table.metadata)]
     _refuse_mixture(tables, named, folder)
-    tables = _without_concatenated(_one_for_each_scan(tables))
-    if len(strategies := {denoising(table.metadata) for table in tables} - {None}) > 1:
-        raise InputError(
-            f"The runs in {folder} were denoised differently ({listing(map(str, strategies))}), "
-            "which a classifier could tell. Compute them again with one --denoise strategy."
-        )
+    tables = _without_concatenated(tables)
+    for key, (difference, remedy) in MADE_ALIKE.items():
+        examples = {table.making[key]: table for table in tables if table.making[key]}
+        if len(examples) > 1:
+            values = ", ".join(f"{value!r} as in {t.path.name}" for value, t in examples.items())
+            raise InputError(
+                f"The runs in {folder} {difference} ({values}), which a classifier could tell. "
+                f"{remedy}."
+            )
     return tables
 
 
@@ -115,7 +166,7 @@ def _of_one_atlas(tables: list[RunTable], atlas: str | None, folder: Path) -> li
 def _refuse_mixture(tables: Sequence[RunTable], named: set[str], folder: Path) -> None:
     for entity, option in NEVER_MIXED.items():
         values = {table.entities.get(entity, "(none)") for table in tables}
-        if len(values) > 1 and entity not in named:
+        if len(values) > 1 and (entity not in named or entity == "desc"):
             remedy = "" if entity == "desc" else ", or name several there to combine them"
             raise InputError(
                 f"{folder} has connectomes that differ in {entity}: {listing(values)}. "
@@ -126,13 +177,14 @@ def _refuse_mixture(tables: Sequence[RunTable], named: set[str], folder: Path) -
 
 def _one_for_each_scan(tables: Sequence[RunTable]) -> list[RunTable]:
     """Prefer the space that most scans are in, and a plain matrix to the series it came from."""
-    spaces = Counter(table.entities.get("space", "") for table in tables)
+    spaces = Counter(full_space(table.entities) or "" for table in tables)
 
     def rank(table: RunTable) -> tuple[int, str, bool, bool]:
-        space = table.entities.get("space", "")
+        space = full_space(table.entities) or ""
         return -spaces[space], space, is_shrunk(table.path), is_series(table.path)
 
-    best = {(table.person, table.scan): table for table in sorted(tables, key=rank)[::-1]}
+    ranked = sorted(tables, key=rank)[::-1]
+    best = {(table.person, table.scan, table.entities.get("desc")): table for table in ranked}
     return sorted(best.values(), key=lambda table: table.path)
 
 
@@ -144,7 +196,7 @@ def _without_concatenated(tables: Sequence[RunTable]) -> list[RunTable]:
     return [
         table
         for table in tables
-        if "Denoising" in table.metadata  # our own, which are never joined
+        if table.is_ours  # which are never joined
         or not any(
             table.scan < other and {key for key, _ in other - table.scan} <= {"run", "direction"}
             for other in scans[table.person]

@@ -1,5 +1,6 @@
 """What the files beside a connectome say about its run: denoising, motion and length."""
 
+import glob
 import math
 import re
 from pathlib import Path
@@ -11,6 +12,7 @@ from bids_app.errors import InputError
 from bids_app.inputs.connectome_tables import read_numbers
 from bids_app.inputs.phenotype_files import read_json_object
 
+STRATEGY_KEYS = ("Denoising", "NuisanceParameters", "nuisance parameters")
 ATLAS_KEYS = ("atlas", "seg")
 MEASURE_KEYS = ("stat", "meas", "measure")
 DERIVED_KEYS = ("space", "cohort", "res", "den", "desc", *ATLAS_KEYS, *MEASURE_KEYS)
@@ -21,10 +23,16 @@ def run_metadata(path: Path) -> dict[str, Any]:
     own = read_json_object(path.with_suffix(".json"))
     if "Denoising" in own:
         return own
+    # XCP-D names the denoising beside the image, whose name can have a grid that the table's lacks.
+    run = _beside(path, ("desc", "res", "den", *ATLAS_KEYS, *MEASURE_KEYS), "").name
+    of_images = path.parent.glob(f"{glob.escape(run)}*desc-denoised_bold.json")
     shared = [
-        # XCP-D names the denoising beside the image. giga_connectome has one sidecar for all
-        # atlases or, earlier, for all strategies.
-        _beside(path, ("desc", *ATLAS_KEYS, *MEASURE_KEYS), "desc-denoised_bold.json"),
+        *(
+            sidecar
+            for sidecar in sorted(of_images)
+            if _beside(sidecar, ("desc", "res", "den"), "").name == run
+        ),
+        # giga_connectome has one sidecar for all atlases or, earlier, for all strategies.
         _beside(path, ATLAS_KEYS, "timeseries.json"),
         _beside(path, ("desc",), "timeseries.json"),
     ]
@@ -32,7 +40,7 @@ def run_metadata(path: Path) -> dict[str, Any]:
 
 
 def denoising(metadata: dict[str, Any]) -> str | None:
-    strategy = metadata.get("Denoising") or metadata.get("NuisanceParameters")
+    strategy = next(filter(None, map(metadata.get, STRATEGY_KEYS)), None)
     return str(strategy) if strategy else None
 
 

@@ -17,13 +17,20 @@ from bids_app.atlases import (
     networks_from_names,
     written_atlas,
 )
+from bids_app.atlases.identity import only_numbered, parcel_positions
 from bids_app.errors import InputError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.inputs import connectome_sidecars as sidecars
 from bids_app.inputs.connectome_runs import RunTable, choose_tables, is_series, is_shrunk
-from bids_app.inputs.connectome_tables import Correlations, correlate_series, read_matrix
+from bids_app.inputs.connectome_tables import (
+    BeyondCorrelations,
+    Correlations,
+    Scale,
+    correlate_series,
+    read_matrix,
+)
 from bids_app.inputs.feature_source import FeatureSource, PersonFeatures
-from bids_app.inputs.parcel_order import only_numbered, parcel_positions
+from bids_app.inputs.origins.origin import Origin
 from bids_app.inputs.phenotype_values import listing
 from bids_app.settings import GroupSettings, ScanSelection
 
@@ -32,9 +39,9 @@ LARGEST_R = 1 - 1e-7  # keeps Fisher's z finite
 
 
 def find_connectomes(
-    folder: Path, scans: ScanSelection, settings: GroupSettings
+    folder: Path, origin: Origin, scans: ScanSelection, settings: GroupSettings
 ) -> FeatureSource | None:
-    tables = choose_tables(folder, scans, settings.atlas)
+    tables = choose_tables(folder, origin, scans, settings.atlas, settings.space)
     if not tables:
         return None
     name, header = tables[0].atlas, _usual_header(tables)
@@ -53,11 +60,11 @@ def find_connectomes(
     description = _describe(tables)
     return FeatureSource(
         folder=folder,
-        space=_feature_space(name, parcels, atlas),
+        origin=origin,
+        space=_feature_space(name, parcels, atlas, only_numbered(header)),
         n_features=len(parcels) * (len(parcels) - 1) // 2,
         files=dict(files),
         read=partial(read_connectome, names=names),
-        numbered=only_numbered(header),
         description=description,
         notes=[
             f"Runs that differ in {entity} ({description[entity]}) are used together."
@@ -72,7 +79,7 @@ def read_connectome(
 ) -> PersonFeatures:
     """Combine a person's runs by their Fisher-z mean, weighted by volumes where all are known."""
     rows, columns = _upper_triangle(len(space.parcels))
-    edges, volumes, fd = [], [], []
+    edges, volumes, fd, scales = [], [], [], set()
     present = np.zeros(len(space.parcels), bool)
     constant = present.copy()
     for path in paths:
@@ -90,6 +97,7 @@ def read_connectome(
         volumes.append(
             1 if len(paths) == 1 else run.volumes or sidecars.count_volumes(path, metadata)
         )
+        scales.add(run.scale)
         fd.append(sidecars.mean_fd(path, metadata))
     weights = np.array(volumes if all(volumes) else [1] * len(paths), float)
     values = edges[0]
@@ -99,8 +107,36 @@ def read_connectome(
         values=values,
         missing_fraction=float(np.mean(~present)),
         constant_parcels=int(constant.sum()),
+        scales="".join(sorted(scales)),
         mean_fd=float(_weighted_mean(np.array(fd), weights)),
     )
+
+
+def check_scales(
+    folder: Path, scales: Mapping[str, str], failures: Sequence[InputError]
+) -> list[str]:
+    """Refuse a dataset that mixes r with Fisher's z, or else return what was made of its values.
+
+    `scales` are by person. A z matrix whose values all lie under 1 would pass for an r matrix.
+    """
+    examples = {scale: person for person, found in scales.items() for scale in found}
+    beyond = [error for error in failures if isinstance(error, BeyondCorrelations)]
+    if len(beyond) > 1 or (beyond and Scale.EITHER in examples):
+        raise InputError(
+            f"The matrices in {folder} look like Fisher's z: {len(beyond)} have values beyond 1, "
+            f"and the rest may be z too. {beyond[0]}"
+        )
+    if Scale.Z in examples and len(examples) > 1:
+        other = next(person for scale, person in examples.items() if scale != Scale.Z)
+        raise InputError(
+            f"In {folder}, {examples[Scale.Z]} has Fisher's z, but {other} seems to have Pearson's "
+            "r, so they were not made alike. Compute them all in one way."
+        )
+    notes = {
+        Scale.Z: "Its matrices hold Fisher's z, which was converted to r.",
+        Scale.EITHER: "Matrices with a blank diagonal and no value beyond 1 are taken to hold r.",
+    }
+    return [note for scale, note in notes.items() if scale in examples]
 
 
 def _read_run(path: Path) -> Correlations:
@@ -152,15 +188,17 @@ def _atlas_to_draw(folder: Path, name: str, settings: GroupSettings) -> Atlas | 
 
 
 def _names_for_numbers(header: tuple[str, ...], atlas: Atlas) -> dict[str, str]:
-    """Name columns that are headed by the atlas's indices, or by positions from 0."""
-    if set(header) != set(atlas.names):
-        for numbers in (atlas.indices, range(len(atlas.names))):
+    """Name columns that are headed by the atlas's indices, or by their positions."""
+    if set(header) != set(atlas.names) and len(header) == len(atlas.names):
+        for numbers in (atlas.indices, range(len(header)), range(1, len(header) + 1)):
             if set(header) == set(map(str, numbers)):
                 return dict(zip(map(str, numbers), atlas.names, strict=True))
     return {}
 
 
-def _feature_space(name: str, parcels: tuple[str, ...], atlas: Atlas | None) -> FeatureSpace:
+def _feature_space(
+    name: str, parcels: tuple[str, ...], atlas: Atlas | None, numbered: bool
+) -> FeatureSpace:
     image, affine = (label_volume(atlas) if atlas else None) or (None, None)
     return FeatureSpace(
         kind="connectome",
@@ -168,16 +206,15 @@ def _feature_space(name: str, parcels: tuple[str, ...], atlas: Atlas | None) -> 
         parcels=atlas.names if atlas else parcels,
         networks=atlas.networks if atlas else networks_from_names(parcels),
         template=atlas.space if atlas else None,
+        numbered=numbered,
         image=image,
         affine=affine,
     )
 
 
 def _describe(tables: Sequence[RunTable]) -> dict[str, str | None]:
-    stated: dict[str, set[str | None]] = {
-        **{key: {t.entities.get(key) for t in tables} for key in ("task", "acquisition", "space")},
-        "atlas": {tables[0].atlas},
-        "denoise": {sidecars.denoising(t.metadata) or t.entities.get("desc") for t in tables},
-        "prior_cleaning": {table.metadata.get("PriorCleaning") for table in tables},
+    stated = {key: {table.making[key] for table in tables} for key in tables[0].making}
+    joined = {
+        key: ", ".join(sorted(filter(None, values))) or None for key, values in stated.items()
     }
-    return {key: ", ".join(sorted(filter(None, values))) or None for key, values in stated.items()}
+    return joined | {"atlas": tables[0].atlas}

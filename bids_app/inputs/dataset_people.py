@@ -12,8 +12,8 @@ import pandas as pd
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.text_tables import column_key
 from bids_app.inputs.feature_source import FeatureSource
-from bids_app.inputs.phenotype_files import find_participants_table
-from bids_app.inputs.phenotype_values import code, listing, loose_label, numbers_or_text
+from bids_app.inputs.origins.origin import LEFT
+from bids_app.inputs.phenotype_values import as_printed, code, listing, loose_label, numbers_or_text
 from bids_app.inputs.phenotypes import Phenotypes
 from bids_app.inputs.selection import scan_filter
 from bids_app.settings import Dataset
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 MEASURES = ("mean_fd", "tiv")
 SAME_VISIT_YEARS = 0.5
+STALE_NAMED = 50
 TEXT_FIELDS = ("label", "sex", "family_id", "site", "unkept")
 
 
@@ -31,6 +32,7 @@ class DatasetPeople:
 
     - `scanned`, `listed`: whether the person has features, and a row in the tables
     - `label`, `sex`, `family_id`, `site` (of --sample-column): text or missing
+    - `stale`: why features of theirs cannot be used, or missing
     - `other_sex`: the target is sex, and the tables give another value, or both
     - `unkept`: the first --keep column whose value the person lacks, or missing
     - `age`, `mean_fd`, `tiv`: floats
@@ -38,6 +40,7 @@ class DatasetPeople:
 
     people: pd.DataFrame
     columns: pd.DataFrame  # the other columns asked for, as text
+    categorical: set[str] = field(default_factory=set)  # those of them whose numbers are codes
     tables: tuple[Path, ...] = ()
     sex_column: str | None = None
     target_is_sex: bool = True
@@ -54,10 +57,11 @@ def describe_people(
     listed = set(phenotypes.ids) if phenotypes else set()
     asked_for = set(map(loose_label, dataset.scans.participant_label))
     unscanned = {person for person in listed if not asked_for or loose_label(person) in asked_for}
-    ids = pd.Index(sorted(unscanned | set(visits)), name="participant_id")
+    stale = {path.name.partition("_")[0]: why for path, (why, _) in source.origin.stale.items()}
+    ids = pd.Index(sorted(unscanned | set(visits) | set(stale)), name="participant_id")
     people = pd.DataFrame(index=ids, columns=TEXT_FIELDS, dtype=object)
     people[["age", *MEASURES]] = float("nan")
-    people["other_sex"] = False
+    people["other_sex"], people["stale"] = False, pd.Series(stale, dtype=object)
     people["scanned"], people["listed"] = ids.isin(visits), ids.isin(listed)
     result = DatasetPeople(
         people=people,
@@ -66,6 +70,10 @@ def describe_people(
         target_is_sex=column_key(dataset.table.target or "sex") == "sex",
         notes=list(source.notes),
     )
+    for reason, names in _stale_scans(source).items():
+        result.notes.append(f"Scans left out ({reason}): {len(names)}.")
+        remedy = "" if reason == LEFT else " Run the participant level again to use them."
+        logger.warning("Not used (%s): %s.%s", reason, ", ".join(names[:STALE_NAMED]), remedy)
     if absent := asked_for - set(map(loose_label, ids)):
         logger.warning("%s has nobody labelled %s.", dataset.name, listing(absent))
     if phenotypes:
@@ -81,6 +89,13 @@ def describe_people(
     return result
 
 
+def _stale_scans(source: FeatureSource) -> dict[str, list[str]]:
+    by_reason: dict[str, list[str]] = {}
+    for reason, name in sorted(set(source.origin.stale.values())):
+        by_reason.setdefault(reason, []).append(name)
+    return by_reason
+
+
 def _sessions(files: Sequence[Path]) -> set[str]:
     found = (re.search(r"[/_]ses-([^/_.]+)", "/".join(("", *path.parts[-3:]))) for path in files)
     return {match[1] for match in found if match}
@@ -89,8 +104,7 @@ def _sessions(files: Sequence[Path]) -> set[str]:
 def _tables(dataset: Dataset, source: FeatureSource, *, required: bool) -> tuple[Path, ...]:
     if dataset.table.phenotypes:
         return dataset.table.phenotypes
-    later = dataset.folders[-1:] if source.folder != dataset.folders[-1] else ()
-    if table := find_participants_table(source.folder, later):
+    if table := source.origin.find_table():
         return (table,)
     if required:
         raise InputError(
@@ -119,14 +133,29 @@ def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: 
         attempt(people, name, partial(_measure, table, name), False)
     for name in result.columns:
         attempt(result.columns, name, partial(table.text, name, "--confounds or --match"), False)
+        is_sample = column_key(name) == column_key(dataset.sample_column or "")
+        if name not in result.problems and (is_sample or table.holds_categories(name)):
+            result.categorical.add(name)
     if column := dataset.sample_column:
-        attempt(people, "site", partial(table.text, column, "--sample-column"), False)
+        attempt(people, "site", partial(table.text, column, "--sample-column", is_id=True), False)
+        people["site"] = people["site"].map(as_printed, na_action="ignore")
     if (families := table.families()) is not None:
         people["family_id"] = families.map(code, na_action="ignore")
         if lone := (people["scanned"] & people["listed"] & people["family_id"].isna()).sum():
             result.notes.append(f"People without a family id, who count as unrelated: {lone}.")
     for column, values in reversed(list(dataset.inclusion.keep.items())):
-        people.loc[~people.index.isin(_kept(table, column, values)), "unkept"] = column
+        cells = _spellings(table, column)
+        kept = cells.index[cells.isin([code(value) for value in values])]
+        if unmatched := [value for value in values if code(value) not in set(cells)]:
+            nobody = f"Nobody in the tables has {column} = {' or '.join(unmatched)}"
+            if kept.empty:
+                raise InputError(
+                    f"{nobody}; in {table.where} the values are "
+                    f"{listing(table.text(column).dropna())}. Correct --keep.",
+                    ExitCode.NOTHING_SELECTED,
+                )
+            result.notes.append(f"{nobody}, which --keep names.")
+        people.loc[~people.index.isin(kept), "unkept"] = column
     result.target_is_sex, result.sex_column = table.target_is_sex, table.sex_column
     if table.target_is_sex and "label" not in result.problems:
         people["other_sex"] = table.stated_sex().reindex(people.index).notna() & people.sex.isna()
@@ -137,6 +166,10 @@ def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: 
             "Ids matched to scans despite differences in case, punctuation or leading zeros: "
             f"{len(table.respelt)}."
         )
+    result.notes += [
+        f"In the column {column!r}, {listing(codes)} is taken to mean unknown."
+        for column, codes in table.unknown_codes.items()
+    ]
     for name, without in (("label", "labels"), ("age", "ages")):
         if name in result.problems:
             logger.info("No %s were read. If you want them: %s", without, result.problems[name])
@@ -150,23 +183,15 @@ def _measure(table: Phenotypes, name: str) -> pd.Series:
     return values
 
 
-def _kept(table: Phenotypes, column: str, values: Sequence[str]) -> pd.Index:
+def _spellings(table: Phenotypes, column: str) -> pd.Series:
     """Values count as written and, for sex and the target, also as decoded."""
-    written = table.text(column, "--keep").dropna()
+    written = table.written(column, "--keep").dropna()
     spellings = [written.map(code)]
     if column_key(column) == column_key(table.sex_column or ""):
         spellings.append(table.sex())
     elif column_key(column) == column_key(table.settings.target or ""):
         spellings.append(table.labels())
-    cells = pd.concat(spellings)
-    kept = cells.index[cells.isin([code(value) for value in values])]
-    if kept.empty:
-        raise InputError(
-            f"Nobody in {table.where} has {column} = {' or '.join(values)}; the values are "
-            f"{listing(written)}. Correct --keep.",
-            ExitCode.NOTHING_SELECTED,
-        )
-    return kept
+    return pd.concat(spellings)
 
 
 def _check_visits(

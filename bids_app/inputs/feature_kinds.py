@@ -7,9 +7,10 @@ from bids_app.errors import ExitCode, InputError
 from bids_app.inputs.connectomes import find_connectomes
 from bids_app.inputs.feature_source import FeatureSource
 from bids_app.inputs.gray_matter import find_gray_matter
+from bids_app.inputs.origins.origin import Origin
 from bids_app.settings import Dataset, GroupSettings, ScanSelection
 
-Finder = Callable[[Path, ScanSelection, GroupSettings], FeatureSource | None]
+Finder = Callable[[Path, Origin, ScanSelection, GroupSettings], FeatureSource | None]
 
 FEATURE_KINDS: dict[str, Finder] = {
     "connectome": find_connectomes,
@@ -23,9 +24,8 @@ def find_features(dataset: Dataset, settings: GroupSettings) -> FeatureSource | 
     Failing that, one derivative just below the last folder may have them. Only an optional
     dataset may have none.
     """
-    find = FEATURE_KINDS[settings.features]
     for folder in filter(Path.is_dir, dataset.folders):
-        if source := find(folder, dataset.scans, settings):
+        if source := _find(settings.features, folder, dataset, settings):
             return source
     if dataset.optional:
         return None
@@ -37,7 +37,11 @@ def find_features(dataset: Dataset, settings: GroupSettings) -> FeatureSource | 
         for description in sorted(root.glob(f"{level}/dataset_description.json"))
         if description.parent.resolve() not in others
     ]
-    sources = [source for folder in below if (source := find(folder, dataset.scans, settings))]
+    sources = [
+        source
+        for folder in below
+        if (source := _find(settings.features, folder, dataset, settings))
+    ]
     if len(sources) > 1:
         raise InputError(
             f"{root} has features in {' and '.join(str(source.folder) for source in sources)}. "
@@ -51,10 +55,26 @@ def find_features(dataset: Dataset, settings: GroupSettings) -> FeatureSource | 
     return sources[0]
 
 
+def _find(
+    kind: str, folder: Path, dataset: Dataset, settings: GroupSettings
+) -> FeatureSource | None:
+    stated = dataset.folders[-1] if folder != dataset.folders[-1] else None
+    origin = Origin(folder, kind, stated, settings.bids_dir)
+    source = FEATURE_KINDS[kind](folder, origin, dataset.scans, settings)
+    if source is None and origin.stale:
+        reason, scan = origin.stale[min(origin.stale)]
+        raise InputError(
+            f"None of the selected features in {folder} can be used ({reason}: {scan}). Run the "
+            "participant level again, or select other people.",
+            ExitCode.NOTHING_SELECTED,
+        )
+    return source
+
+
 def _refuse_other_kinds(dataset: Dataset, settings: GroupSettings) -> None:
-    for kind, find in FEATURE_KINDS.items():
+    for kind in FEATURE_KINDS:
         for folder in filter(Path.is_dir, dataset.folders):
-            if kind != settings.features and find(folder, dataset.scans, settings):
+            if kind != settings.features and _find(kind, folder, dataset, settings):
                 remedy = "Use a model of those" if settings.apply else f"Give --features {kind}"
                 raise InputError(
                     f"{folder} has {kind} features, and no {settings.features} ones. {remedy}.",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bids_app.formats.feature_space import FeatureSpace
+from bids_app.inputs.origins.origin import Origin
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -20,6 +21,7 @@ class PersonFeatures:
     constant_parcels: int = 0
     mean_fd: float = math.nan
     tiv: float = math.nan
+    scales: str = ""  # of their matrices, by the letters of `connectome_tables.Scale`
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +29,7 @@ class FeatureSource:
     """The features in one folder, found but not yet read."""
 
     folder: Path
+    origin: Origin
     space: FeatureSpace
     n_features: int
     files: Mapping[str, Sequence[Path]]  # by `sub-<label>`; a `ses-` in the path gives the visit
@@ -34,6 +37,5 @@ class FeatureSource:
     # the order of parcels at most. It is pickled, and raises InputError for a bad file.
     # Results are cached until any file in the folders of these files changes.
     read: Callable[[Sequence[Path], FeatureSpace], PersonFeatures]
-    numbered: bool = False  # the files only number their parcels, so the atlas's name must agree
     description: Mapping[str, Any] = field(default_factory=dict)  # for settings.json
     notes: Sequence[str] = ()

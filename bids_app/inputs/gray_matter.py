@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bids_app.atlases.template import brain_mask
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.formats.gray_matter_maps import GRID_AFFINE, MAP_PATTERN, read_map
+from bids_app.formats.gray_matter_maps import GRID_AFFINE, MAP_PATTERN, read_map, sidecar_path
 from bids_app.inputs.entities import Entities, file_entities
 from bids_app.inputs.feature_source import FeatureSource, PersonFeatures
+from bids_app.inputs.origins.origin import Origin
+from bids_app.inputs.phenotype_files import read_json_object
 from bids_app.inputs.selection import person_folders
 from bids_app.inputs.tissue_maps import KINDS, map_filter
 from bids_app.settings import GroupSettings, ScanSelection
@@ -21,7 +25,7 @@ PROTOCOL_ENTITIES = ("acquisition", "ceagent", "reconstruction", "echo", "part")
 
 
 def find_gray_matter(
-    folder: Path, scans: ScanSelection, settings: GroupSettings
+    folder: Path, origin: Origin, scans: ScanSelection, settings: GroupSettings
 ) -> FeatureSource | None:
     """Return the maps in a participant level's output, or None if it has none."""
     found = {
@@ -33,13 +37,20 @@ def find_gray_matter(
     if not found:
         return None
     wanted = map_filter(scans)
-    maps = {path: entities for path, entities in found.items() if wanted(entities)}
+    maps = {
+        path: entities
+        for path, entities in found.items()
+        if wanted(entities) and settings.space in (None, entities["space"])
+    }
     if not maps:
         raise InputError(
             f"None of the {len(found)} gray-matter maps in {folder} is selected. "
-            "Check --session-label and --bids-filter-file.",
+            "Check --session-label, --space and --bids-filter-file.",
             ExitCode.NOTHING_SELECTED,
         )
+    maps = {path: maps[path] for path in maps if origin.is_current(path, _sidecar(path))}
+    if not maps:
+        return None
     kind, template = _common_value(maps, "desc"), _common_value(maps, "space")
     files = defaultdict(list)
     for path, entities in maps.items():
@@ -52,6 +63,7 @@ def find_gray_matter(
     mask = brain_mask()
     return FeatureSource(
         folder=folder,
+        origin=origin,
         space=FeatureSpace(
             kind="gray-matter", name=kind, template=template, image=mask, affine=GRID_AFFINE
         ),
@@ -61,6 +73,12 @@ def find_gray_matter(
         description={"map": kind, "map_description": KINDS.get(kind, kind), "space": template},
         notes=[mixed] if len(acquisitions) > 1 else [],
     )
+
+
+def _sidecar(path: Path) -> dict[str, Any]:
+    with suppress(InputError, OSError):  # reported when the person is read
+        return read_json_object(sidecar_path(path))
+    return {}
 
 
 def _read_person(paths: Sequence[Path], space: FeatureSpace) -> PersonFeatures:

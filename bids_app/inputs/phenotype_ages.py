@@ -13,6 +13,7 @@ from bids_app.inputs.phenotype_files import PhenotypeFile
 from bids_app.inputs.phenotype_values import is_number, listing, loose_label, to_number, words
 
 OLDEST = 120
+YOUNGEST_BESIDE_ZERO = 3
 UNITS_PER_YEAR = {
     **dict.fromkeys(("y", "yo", "yr", "yrs", "year", "years"), 1.0),
     **dict.fromkeys(("m", "mo", "mos", "month", "months"), 12.0),
@@ -41,6 +42,8 @@ def choose_age_column(columns: Sequence[str], where: str) -> str:
     # HCP's open table has bands in `Age`, and its restricted one has years.
     if in_years := find_column(exact, "Age_in_Yrs"):
         return in_years
+    if plain := find_column(exact, "age"):
+        return plain
     candidates = exact or own or list(session_age_columns(columns))
     if len({column_key(column) for column in candidates}) == 1:
         return candidates[0]
@@ -50,6 +53,16 @@ def choose_age_column(columns: Sequence[str], where: str) -> str:
             "Name the column with --age-column."
         )
     raise InputError(f"{where} has no column 'age'. Name the one to use with --age-column.")
+
+
+def ages_at_scan(columns: Iterable[str]) -> list[str]:
+    """List the columns that say that they hold the age at the scan."""
+    return [
+        column
+        for column in columns
+        if {"age"} < set(words(column)) <= OWN_AGE_WORDS - BAND_WORDS
+        and {"scan", "scanning", "mri", "fmri"}.intersection(words(column))
+    ]
 
 
 def session_age_columns(columns: Iterable[str]) -> dict[str, str]:
@@ -81,7 +94,8 @@ def decode_ages(file: PhenotypeFile, column: str) -> pd.Series:
             "ages in years. Name another with --age-column, or state its Units (such as months) in "
             f"{file.path.with_suffix('.json').name}."
         )
-    return ages
+    # Among infants an age of 0 is one. Where everyone else is much older, it stands for unknown.
+    return ages.mask(ages == 0) if ages[ages > 0].min() >= YOUNGEST_BESIDE_ZERO else ages
 
 
 def _years(text: str, per_year: float) -> float:
@@ -94,9 +108,17 @@ def _years(text: str, per_year: float) -> float:
 
 
 def _units_per_year(file: PhenotypeFile, column: str) -> float:
-    stated = [*words(str(file.metadata(column, "Units"))), *words(column)]
     described = re.findall(r"\bin (\w+)", str(file.metadata(column, "Description")).casefold())
-    units = [word for word in stated + described if len(word) > 1 and word in UNITS_PER_YEAR]
+    in_sidecar, in_name, in_description = (
+        [word for word in found if len(word) > 1 and word in UNITS_PER_YEAR][:1]
+        for found in (words(str(file.metadata(column, "Units"))), words(column), described)
+    )
+    if len({UNITS_PER_YEAR[unit] for unit in in_sidecar + in_name}) > 1:
+        raise InputError(
+            f"In {file.path}, the column {column!r} is in {in_name[0]} by its name, but in "
+            f"{in_sidecar[0]} by {file.path.with_suffix('.json').name}. Correct one of them."
+        )
+    units = in_sidecar + in_name + in_description
     return UNITS_PER_YEAR[units[0]] if units else 1.0
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -12,6 +12,7 @@ import pandas as pd
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.text_tables import find_column, is_missing, read_user_table
+from bids_app.inputs.phenotype_missing import missing_codes
 from bids_app.inputs.phenotype_values import listing, loose_label, participant_id
 
 ID_COLUMNS = (
@@ -19,6 +20,8 @@ ID_COLUMNS = (
     *("subject", "subject_id", "subjectid", "sub_id", "sub", "id"),
 )
 SESSION_COLUMNS = ("session_id", "session", "ses")
+USUAL_COLUMNS = ("sex", "gender", "age", "family_id", "mean_fd", "tiv")
+NO_SESSION = "?"  # of a row that leaves the session blank, in a table that has sessions
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,14 @@ class PhenotypeFile:
 
     def column(self, name: str) -> str | None:
         return find_column(self.cells.columns, name)
+
+    def without_missing_codes(self, column: str, *, is_id: bool) -> "PhenotypeFile":
+        """Return the file with the column's codes for "unknown" left empty."""
+        cells = self.cells[column]
+        codes = missing_codes(cells.dropna().unique(), self.levels(column), is_id=is_id)
+        if not codes:
+            return self
+        return replace(self, cells=self.cells.assign(**{column: cells.mask(cells.isin(codes))}))
 
     def metadata(self, column: str, key: str) -> Any:
         """Return a column's `Levels` or `Units`, or None."""
@@ -59,22 +70,37 @@ def open_tables(
     return files
 
 
-def find_participants_table(features: Path, others: Sequence[Path]) -> Path | None:
-    """Look beside the features, in the datasets that they came from, and in the raw roots above."""
-    sources = list(_linked_datasets(features, depth=2))
-    folders = [features]
-    # Features that name their source may lie in the derivatives of an unrelated dataset.
-    for origin in [*sources, *others, *([] if sources else [features])]:
-        folders += [origin, *_raw_root(origin), origin / "sourcedata/raw", origin / "sourcedata"]
+def find_participants_table(datasets: Sequence[Path], *, above: bool = True) -> Path | None:
+    """Look in each dataset and, if asked, in the raw roots above it and in its source data."""
+    folders = []
+    for root in datasets:
+        around = [*_raw_root(root), root / "sourcedata/raw", root / "sourcedata"]
+        folders += [root, *around] if above else [root]
     tables = (folder / "participants.tsv" for folder in folders)
     return next((table for table in tables if table.exists() or table.is_symlink()), None)
 
 
-def is_simulated(features: Path) -> bool:
-    """Whether the features, or the data that they came from, say that we simulated them."""
-    folders = [features, *_linked_datasets(features, depth=2)]
-    descriptions = (read_json_object(folder / "dataset_description.json") for folder in folders)
+def is_simulated(datasets: Sequence[Path]) -> bool:
+    """Whether any of these datasets says that we simulated it."""
+    descriptions = (read_json_object(folder / "dataset_description.json") for folder in datasets)
     return any("parcelwise simulation" in str(about.get("GeneratedBy")) for about in descriptions)
+
+
+def linked_dataset(folder: Path, name: str) -> Path | None:
+    """Return the local folder that a dataset's description links to, whether or not it is there."""
+    links = read_json_object(folder / "dataset_description.json").get("DatasetLinks")
+    link = urlparse(str(links.get(name, "")) if isinstance(links, dict) else "")
+    if not link.path or link.scheme not in ("", "file"):
+        return None
+    return folder / (url2pathname(link.path) if link.scheme == "file" else link.path)
+
+
+def linked_datasets(folder: Path, depth: int = 2) -> Iterator[Path]:
+    """Yield the datasets that a derivative was made from."""
+    for name in ("preprocessed", "raw") if depth else ():
+        if (source := linked_dataset(folder, name)) and source.is_dir():
+            yield source
+            yield from linked_datasets(source, depth - 1)
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
@@ -99,7 +125,8 @@ def _open(
     path: Path, id_column: str | None, named: Sequence[str], person: str | None = None
 ) -> PhenotypeFile:
     id_names = (id_column,) if id_column else ID_COLUMNS
-    table = read_user_table(path, (*id_names, *SESSION_COLUMNS, "sex", "gender", "age", *named))
+    expected = (*id_names, *SESSION_COLUMNS, *USUAL_COLUMNS, *named)
+    table = read_user_table(path, expected, all_used=False)
     table = table.mask(
         table.isin([cell for cell in set(table.to_numpy().flat) if is_missing(cell)])
     )
@@ -116,23 +143,15 @@ def _open(
     if table.empty and not person:
         raise InputError(f"{path} lists nobody in its column {ids!r}. It needs a row per person.")
     session = find_column(table.columns, *SESSION_COLUMNS)
-    sessions = table[session].fillna("") if session else [""] * len(table)
+    sessions = [""] * len(table)
+    if session and table[session].notna().any():
+        sessions = [loose_label(cell) or NO_SESSION for cell in table[session].fillna("")]
     table.index = pd.MultiIndex.from_arrays(
-        [[participant_id(cell) for cell in table[ids]], [loose_label(cell) for cell in sessions]],
+        [[participant_id(cell) for cell in table[ids]], sessions],
         names=["participant_id", "session"],
     )
     inherited = read_json_object(path.parent.parent / "sessions.json") if person else {}
     return PhenotypeFile(path, table, inherited | read_json_object(path.with_suffix(".json")))
-
-
-def _linked_datasets(folder: Path, depth: int) -> Iterator[Path]:
-    links = read_json_object(folder / "dataset_description.json").get("DatasetLinks")
-    for name in ("preprocessed", "raw") if depth and isinstance(links, dict) else ():
-        link = urlparse(str(links.get(name, "")))  # type: ignore[union-attr]
-        source = folder / (url2pathname(link.path) if link.scheme == "file" else link.path)
-        if link.path and link.scheme in ("", "file") and source.is_dir():
-            yield source
-            yield from _linked_datasets(source, depth - 1)
 
 
 def _raw_root(folder: Path) -> list[Path]:

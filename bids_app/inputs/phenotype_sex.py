@@ -25,8 +25,10 @@ MOST_CODES = 6
 
 def decode_sex(file: PhenotypeFile, column: str, coding: Mapping[str, str]) -> pd.Series:
     """Return `female` or `male` for each row; a value that is neither comes back as it is."""
-    meanings = SEX_WORDS | _stated_levels(file.levels(column)) | checked_coding(coding)
+    levels, given = _stated_levels(file.levels(column)), checked_coding(coding)
+    meanings = SEX_WORDS | levels | given
     cells = file.cells[column]
+    _refuse_contradiction(file, column, levels, set(cells.dropna().map(code)) - given.keys())
     sexes = cells.map({cell: _decode(cell, meanings) for cell in cells.dropna().unique()})
     known = sexes[sexes.isin(SEXES)]
     unknown = sexes.dropna()[lambda values: ~values.isin(SEXES)]
@@ -70,6 +72,22 @@ def _stated_levels(levels: Mapping[str, str]) -> dict[str, str]:
         if len(sexes) == 1 and sexes != {""}:
             stated[code(value)] = sexes.pop()
     return stated
+
+
+def _refuse_contradiction(
+    file: PhenotypeFile, column: str, levels: Mapping[str, str], values: set[str]
+) -> None:
+    """Refuse Levels that call F male, or that give one sex to both of a column's codes."""
+    described = {value: levels[value] for value in sorted(values & levels.keys())}
+    against_words = any(SEX_WORDS.get(value, sex) != sex for value, sex in described.items())
+    all_alike = len(described) == len(values) == 2 and len(set(described.values())) == 1
+    if against_words or (all_alike and values.isdisjoint(SEX_WORDS)):
+        stated = ", ".join(f"{value!r} is {sex}" for value, sex in described.items())
+        raise InputError(
+            f"The sidecar of {file.path} contradicts its column {column!r}: by its Levels, "
+            f"{stated}. Correct {file.path.with_suffix('.json').name}, or say which is which with "
+            "--sex-coding CODE=female CODE=male (sex_coding in a --study file)."
+        )
 
 
 def _why_undecodable(file: PhenotypeFile, column: str, values: set[str]) -> str:

@@ -1,6 +1,7 @@
 """Ids, codes and numbers as they are typed into tables."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -12,6 +13,15 @@ NUMBER = re.compile(r"[+\u2212-]?(\d+(?:[.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNO
 GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 MEASURE = re.compile(r"[+-]?\d[\d.,'\u2019\s]*\D{0,5}")  # also with a unit, or digits in groups
 MOST_CATEGORIES = 10
+GROUP_WORDS = {
+    *("site", "siteid", "scanner", "scannerid", "centre", "center", "batch", "cohort", "study"),
+    *("dataset", "institution", "hospital", "manufacturer", "vendor", "device", "family"),
+}
+GROUP_QUALIFIERS = {
+    *("id", "code", "name", "number", "no", "nr", "num", "index", "serial", "model", "type", "l"),
+    *("scan", "scanning", "mri", "imaging", "acquisition", "assessment", "recruitment", "rel"),
+}
+LOOK_ALIKES = str.maketrans("\u2010\u2012\u2013\u2014\u2212\u2018\u2019", "-----''")
 
 
 def participant_id(cell: str) -> str:
@@ -49,9 +59,29 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+def names_groups(column: str) -> bool:
+    """Whether a column says where or to whom people belong, so that its numbers are only names.
+
+    >>> names_groups("SITE_ID"), names_groups("ScannerNumber"), names_groups("scanner_temperature")
+    (True, True, False)
+    """
+    named = set(words(column))
+    return bool(named & GROUP_WORDS) and named <= GROUP_WORDS | GROUP_QUALIFIERS
+
+
 def code(cell: str) -> str:
     """Spell a category one way: `Patient` as `patient`, and `1.0` as `1`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(cell.split()).casefold())
+    return as_printed(cell).casefold()
+
+
+def as_printed(cell: str) -> str:
+    """Spell alike what prints alike: spaces, dashes, ligatures and the decimals of a code.
+
+    >>> as_printed("New \\u00a0Haven\\u20132"), as_printed("7.0")
+    ('New Haven-2', '7')
+    """
+    text = " ".join(unicodedata.normalize("NFKC", cell).translate(LOOK_ALIKES).split())
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
 def is_number(cell: str) -> bool:

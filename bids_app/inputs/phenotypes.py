@@ -9,14 +9,28 @@ import pandas as pd
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.text_tables import column_key, find_column
-from bids_app.inputs.phenotype_ages import choose_age_column, decode_ages, session_age_columns
-from bids_app.inputs.phenotype_files import PhenotypeFile, open_tables
+from bids_app.inputs.phenotype_ages import (
+    ages_at_scan,
+    choose_age_column,
+    decode_ages,
+    session_age_columns,
+)
+from bids_app.inputs.phenotype_files import NO_SESSION, PhenotypeFile, open_tables
 from bids_app.inputs.phenotype_sex import SEXES, decode_sex, spells_both_sexes
-from bids_app.inputs.phenotype_values import code, is_number, listing, loose_label, match_ids, words
+from bids_app.inputs.phenotype_values import (
+    code,
+    is_number,
+    listing,
+    loose_label,
+    match_ids,
+    names_groups,
+    words,
+)
 from bids_app.settings import PhenotypeSettings
 
 SEX_COLUMNS = ("sex", "gender")
 CONFLICT = " and "
+MOST_ROUNDED_YEARS = 1
 
 
 def read_phenotypes(
@@ -92,6 +106,7 @@ class Phenotypes:
         self.files = [replace(f, cells=f.cells.rename(index=self.respelt, level=0)) for f in files]
         self.ids = pd.Index(list(dict.fromkeys(i for f in self.files for i, _ in f.cells.index)))
         self.columns = list(dict.fromkeys(name for file in files for name in file.cells.columns))
+        self.unknown_codes: dict[str, set[str]] = {}  # by column, of those read so far
         self.sex_column = self._choose_sex_column()
         target = settings.target or "sex"
         self.target_is_sex = column_key(target) in ("sex", column_key(self.sex_column or ""))
@@ -99,13 +114,20 @@ class Phenotypes:
     def has(self, column: str) -> bool:
         return find_column(self.columns, column) is not None
 
-    def text(self, column: str, option: str = "") -> pd.Series:
-        """Return a column as it is written. It is missing for a person whose rows disagree."""
-        rows = self._at_visits(self._stack(column, lambda file, name: file.cells[name], option))
-        if rows.index.get_level_values(0).is_unique:
-            return rows.droplevel("session").reindex(self.ids)
-        agree = rows.map(code).groupby(level=0).nunique() == 1
-        return rows.groupby(level=0).min()[agree].reindex(self.ids)
+    def text(self, column: str, option: str = "", *, is_id: bool = False) -> pd.Series:
+        """Return a column as text. It is missing for a person whose rows disagree."""
+        return self._by_person(self._stack(column, _cells, option, is_id))
+
+    def written(self, column: str, option: str) -> pd.Series:
+        """Return the same, with any codes for "unknown" left in."""
+        parts = [_cells(file, name) for file, name in self._holders(column, option)]
+        return self._by_person(pd.concat(parts).dropna())
+
+    def holds_categories(self, column: str) -> bool:
+        """Whether a column's numbers are codes, by its name or by its sidecar's Levels."""
+        holders = self._holders(column, "")
+        levels = {code(value) for file, name in holders for value in file.levels(name)}
+        return names_groups(column) or set(self.text(column).dropna().map(code)) <= levels
 
     def stated_sex(self) -> pd.Series:
         """Return `female` or `male`, or else what the tables say instead."""
@@ -151,7 +173,7 @@ class Phenotypes:
         column = self.settings.family_column
         if (column or "").casefold() == "none" or (column is None and not self.has("family_id")):
             return None
-        families = self.text(column or "family_id", "--family-column")
+        families = self.text(column or "family_id", "--family-column", is_id=True)
         if column and families.isna().all():
             raise InputError(
                 f"The column {column!r} of {self.where} is empty. Fill it in, or state that nobody "
@@ -166,13 +188,22 @@ class Phenotypes:
             return usual
         named_so = bool(set(words(target)).intersection(SEX_COLUMNS))
         coded = bool(self.settings.sex_coding) and (named_so or usual is None)
-        cells = self._stack(target, lambda file, name: file.cells[name])
+        cells = self._stack(target, _cells)
         is_sex = column_key(target) in SEX_COLUMNS or coded or spells_both_sexes(cells)
         return target if is_sex else usual
 
     def _ages(self) -> pd.Series:
         column = self.settings.age_column or choose_age_column(self.columns, self.where)
         rows = [self._stack(column, decode_ages, "--age-column")]
+        for rival in [] if self.settings.age_column else ages_at_scan(self.columns):
+            own, other = (
+                ages.groupby(level=0).mean() for ages in (rows[0], self._stack(rival, decode_ages))
+            )
+            if (own - other).abs().max() > MOST_ROUNDED_YEARS:
+                raise InputError(
+                    f"In {self.where}, {column!r} and {rival!r} differ, and either could be the "
+                    "age at the scan. Name the column with --age-column."
+                )
         for name, session in session_age_columns(self.columns if self.visits else ()).items():
             rows.append(self._stack(name, decode_ages).rename(index={"": session}, level=1))
         return self._at_visits(pd.concat(rows))
@@ -182,15 +213,34 @@ class Phenotypes:
         column: str,
         decode: Callable[[PhenotypeFile, str], pd.Series],
         option: str = "",
+        is_id: bool = False,
     ) -> pd.Series:
         """Gather the values of a column from every table that has it."""
-        parts = [decode(file, name) for file in self.files if (name := file.column(column))]
-        if not parts:
+        is_id = is_id or names_groups(column)
+        parts = []
+        for file, name in self._holders(column, option):
+            known = file.without_missing_codes(name, is_id=is_id)
+            if codes := set(file.cells[name][known.cells[name].isna()].dropna()):
+                self.unknown_codes.setdefault(name, set()).update(codes)
+            parts.append(decode(known, name))
+        return pd.concat(parts).dropna()
+
+    def _holders(self, column: str, option: str) -> list[tuple[PhenotypeFile, str]]:
+        """Return the tables that have a column, each with its own spelling of the name."""
+        holders = [(file, name) for file in self.files if (name := file.column(column))]
+        if not holders:
             raise InputError(
                 f"{self.where} has no column {column!r}; it has {listing(self.columns, 20)}. "
                 f"Name one of those in {option}, or add a table that has it to --phenotypes."
             )
-        return pd.concat(parts).dropna()
+        return holders
+
+    def _by_person(self, rows: pd.Series) -> pd.Series:
+        rows = self._at_visits(rows)
+        if rows.index.get_level_values(0).is_unique:
+            return rows.droplevel("session").reindex(self.ids)
+        agree = rows.map(code).groupby(level=0).nunique() == 1
+        return rows.groupby(level=0).min()[agree].reindex(self.ids)
 
     def _at_visits(self, rows: pd.Series) -> pd.Series:
         """Keep the rows of each scanned session, or failing that, the person's general ones."""
@@ -199,9 +249,16 @@ class Phenotypes:
             stated.setdefault(person, set()).add(session)
         wanted = {}
         for person, sessions in stated.items():
-            scanned = self.visits.get(person) or {""}
-            wanted[person] = sessions & {s if s in sessions else "" for s in scanned} or sessions
+            scanned = self.visits.get(person, set())
+            # A row with its session left blank serves a visit that has none of its own. If the
+            # visit is unknown, that row is one among the others.
+            general = {"", NO_SESSION} if scanned - sessions else set() if scanned else {""}
+            wanted[person] = sessions & (scanned | general) or sessions
         return rows.loc[[session in wanted[person] for person, session in rows.index]]
+
+
+def _cells(file: PhenotypeFile, column: str) -> pd.Series:
+    return file.cells[column]
 
 
 def _categories(file: PhenotypeFile, column: str) -> pd.Series:

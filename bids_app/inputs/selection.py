@@ -10,9 +10,11 @@ from bids_app.errors import ExitCode, InputError
 from bids_app.inputs.entities import known_entities, unpadded
 from bids_app.settings import ScanSelection
 
-# What tells the images of one run apart. A connectome's name no longer has them.
-IMAGE_ENTITIES = ("desc", "res", "den", "echo")
-
+# A filter file written for fMRIPrep can name its input so. That selects what we read anyway.
+_IMPLIED = {
+    "bold": {"datatype": {"func"}, "suffix": {"bold"}, "extension": {".nii", ".nii.gz"}},
+    "t1w": {"datatype": {"anat"}, "suffix": {"T1w"}, "extension": {".nii", ".nii.gz"}},
+}
 _ANY = "*"
 # fMRIPrep also takes pybids' queries as text.
 _QUERIES: dict[str, list[str | None]] = {
@@ -59,9 +61,7 @@ def scan_filter(
     rules: list[_Rule] = [(entity, frozenset(given)) for entity, given in labels.items() if given]
     if selection.bids_filter_file:
         rules += _read_rules(selection.bids_filter_file, query)
-    # These describe fMRIPrep's own input, so a file written for it serves here too.
-    skipped = {"datatype", "suffix", "extension", *ignore}
-    return ScanFilter(tuple(rule for rule in rules if rule[0] not in skipped))
+    return ScanFilter(tuple(rule for rule in rules if rule[0] not in ignore))
 
 
 def person_folders(root: Path, selection: ScanSelection, prefix: str = "sub-") -> list[Path]:
@@ -83,11 +83,22 @@ def _read_rules(path: Path, query: str) -> list[_Rule]:
         raise InputError(f"{path} is not JSON ({error}). {example}", ExitCode.USAGE) from error
     if not isinstance(content, dict) or not all(isinstance(v, dict) for v in content.values()):
         raise InputError(f"{path} does not hold filters by file type. {example}", ExitCode.USAGE)
-    filters = {key.lower(): value for key, value in content.items()}.get(query, {})
+    filters = {key.lower(): value for key, value in content.items()}.get(query)
+    if filters is None:
+        message = f'{path} has no entry "{query}", so it would select nothing here. {example}'
+        raise InputError(message, ExitCode.USAGE)
     if unknown := sorted(set(filters) - known_entities()):
         message = f"{path} filters on {', '.join(unknown)}, which pybids does not know. {example}"
         raise InputError(message, ExitCode.USAGE)
-    return [(entity, _values(entity, given)) for entity, given in filters.items()]
+    rules = {entity: _values(entity, given) for entity, given in filters.items()}
+    for entity, usual in _IMPLIED[query].items():
+        if entity in rules and rules.pop(entity).isdisjoint({_ANY, *usual}):
+            raise InputError(
+                f"{path} asks for the {entity} {filters[entity]}, but only "
+                f"{' or '.join(sorted(usual))} can be read here. Take that out of the file.",
+                ExitCode.USAGE,
+            )
+    return list(rules.items())
 
 
 def _values(entity: str, given: object) -> frozenset[str | None]:

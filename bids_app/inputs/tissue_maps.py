@@ -1,5 +1,6 @@
 """Finding gray-matter maps in the output of CAT12, SPM and fMRIPrep."""
 
+import glob
 import os
 import re
 from collections import Counter, defaultdict
@@ -15,6 +16,7 @@ from bids_app.settings import ScanSelection
 # The preferred kind first. A file's name begins with its kind, except for fMRIPrep's.
 KINDS = {
     "mwp1": "CAT12 gray matter, modulated",
+    "mwmwp1": "CAT12 gray matter from the longitudinal ageing model, modulated",
     "m0wp1": "CAT12 gray matter, modulated for the non-linear warp only",
     "wp1": "CAT12 gray matter, not modulated",
     "mwc1": "SPM gray matter, modulated",
@@ -24,9 +26,14 @@ KINDS = {
 NAME_PATTERNS = (
     re.compile(rf"(?P<kind>{'|'.join(list(KINDS)[:-1])})(?P<scan>.+)\.nii(\.gz)?"),
     re.compile(
-        r"(?P<scan>sub-.+_space-MNI152.+)_(label-GM_probseg|class-GM_probtissue)\.nii(\.gz)?"
+        r"(?P<scan>sub-.+_space-MNI152[A-Za-z0-9]*)(?P<warp>-nonlinear(-modulated)?)?"
+        r"(?P<more>(_[a-z]+-[^_]+)*)_(label-GM_probseg|class-GM_probtissue)\.nii(\.gz)?"
     ),
 )
+# In BIDS mode, T1Prep gives the maps that CAT12 calls so a name like fMRIPrep's.
+T1PREP_KINDS = {"-nonlinear-modulated": "mwp1", "-nonlinear": "wp1"}
+# Folders with these names hold data, or are where it is mounted. They name nobody.
+NOT_A_PERSON = re.compile(r"data|in(put)?s?|mnt|bids|derivatives|anat|cat(12.*)?|spm.*", re.I)
 DEFAULT_SPACE = "MNI152NLin2009cAsym"
 SCAN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "rec", "run", "echo", "part")
 NAMELESS_SCAN = re.compile(r"t1w?|mprage|anat|struct(ural)?|highres", re.IGNORECASE)
@@ -44,14 +51,22 @@ class TissueMap:
     source: str
     space: str
     resolution: str
+    person: str  # as written, before it was reduced to a label
 
 
 def map_filter(selection: ScanSelection) -> Callable[[Mapping[str, str]], bool]:
     """Select by the filter file's `t1w` entry, in which `desc` is the kind of map."""
-    in_session = scan_filter(selection, "t1w", ignore=("task",))
+    if selection.task:
+        raise InputError("Gray-matter maps have no task. Leave out --task.", ExitCode.USAGE)
+    in_session = scan_filter(selection, "t1w")
     # fMRIPrep merges a person's sessions into one anatomy, which then serves them all.
-    merged = scan_filter(selection, "t1w", ignore=("task", "session"))
-    return lambda entities: (in_session if "session" in entities else merged)(entities)
+    merged = scan_filter(selection, "t1w", ignore=("session",))
+
+    def wanted(entities: Mapping[str, str]) -> bool:
+        is_merged = "session" not in entities and entities["desc"] == "probseg"
+        return (merged if is_merged else in_session)(entities)
+
+    return wanted
 
 
 def find_tissue_maps(
@@ -72,14 +87,14 @@ def find_tissue_maps(
         )
     by_source = defaultdict(list)
     for item in sorted(maps, key=_preference):
-        by_source[item.source].append(item)
+        by_source[item.source.casefold()].append(item)
     best = min(maps, key=_preference)
     chosen: list[TissueMap] = []
     others: list[TissueMap] = []
     for _, (first, *rest) in sorted(by_source.items()):
-        if rest and _preference(rest[0]) == _preference(first):
+        if rivals := [item for item in rest if _is_rival(item, first)]:
             raise InputError(
-                f"{first.path} and {rest[0].path} are both maps of {first.source}. Give the "
+                f"{first.path} and {rivals[0].path} are both maps of {first.source}. Give the "
                 "folder of one segmentation, or name the scans as BIDS does (sub-01_ses-1_T1w)."
             )
         (chosen if (first.kind, first.space) == (best.kind, best.space) else others).append(first)
@@ -100,7 +115,8 @@ def _named_files(root: Path, selection: ScanSelection) -> Iterator[tuple[Path, r
         ]
         for name in sorted(names):
             matches = (pattern.fullmatch(name) for pattern in NAME_PATTERNS)
-            if match := next(filter(None, matches), None):
+            match = next(filter(None, matches), None)
+            if match and not match["scan"].startswith("avg_"):  # the mean of a person's visits
                 yield Path(folder, name), match
 
 
@@ -109,22 +125,45 @@ def _describe(root: Path, files: list[tuple[Path, re.Match[str]]]) -> list[Tissu
     with_name, in_folder = Counter(s for _, s in scans), Counter(f for f, _ in scans)
     maps = []
     for path, match in files:
-        scan = match["scan"]
-        folders = [name for name in path.relative_to(root).parts[:-1] if name != "mri"]
-        pairs = dict(re.findall(r"(?:^|_)([a-z]+)-([^_]+)", "_".join([*folders, scan])))
+        scan, parts = match["scan"], match.groupdict()
+        kind = parts.get("kind") or T1PREP_KINDS.get(parts["warp"], "probseg")
+        name = _before_realignment(scan, path.parent) + parts.get("more", "")
+        folders = [folder for folder in path.relative_to(root).parts[:-1] if folder != "mri"]
+        pairs = dict(re.findall(r"(?:^|_)([a-z]+)-([^_]+)", "_".join([*folders, name])))
         if "sub" not in pairs:
-            is_usual_name = NAMELESS_SCAN.fullmatch(scan) or with_name[scan] > 1
-            is_nameless = is_usual_name and in_folder[path.parent] == 1
-            own_name = re.sub(r"(?<=.)[_-]T1w?$", "", scan, flags=re.IGNORECASE)
-            pairs["sub"] = folders[0] if is_nameless and folders else own_name
+            is_nameless = bool(NAMELESS_SCAN.fullmatch(name))
+            own_folders = [folder for folder in folders if not NOT_A_PERSON.fullmatch(folder)]
+            pairs["sub"] = "" if is_nameless else re.sub(r"(?<=.)[_-]T1w?$", "", name, flags=re.I)
+            if (is_nameless or with_name[scan] > 1) and in_folder[path.parent] == 1 and own_folders:
+                pairs["sub"] = own_folders[0]
         labels = {key: re.sub(r"[^A-Za-z0-9+]", "", value) for key, value in pairs.items()}
         if not labels["sub"]:
-            raise InputError(f"{path} does not tell whose map it is. Put sub-<label> in its name.")
+            raise InputError(
+                f"{path} does not tell whose map it is. Put sub-<label> in its name, or give the "
+                "folder above the person's own as BIDS_DIR."
+            )
         source = "_".join(f"{key}-{labels[key]}" for key in SCAN_ENTITIES if labels.get(key))
-        kind = match.groupdict().get("kind")
-        space = DEFAULT_SPACE if kind else labels["space"]
-        maps.append(TissueMap(path, kind or "probseg", scan, source, space, labels.get("res", "")))
+        space = DEFAULT_SPACE if "kind" in parts else labels["space"]
+        maps.append(TissueMap(path, kind, scan, source, space, labels.get("res", ""), pairs["sub"]))
     return maps
+
+
+def _before_realignment(scan: str, folder: Path) -> str:
+    """Take off the r that the longitudinal pipelines put before a scan's name."""
+    if prefixed := re.fullmatch(r"[a-z]{1,3}(sub-.+)", scan):
+        return prefixed[1]
+    # Elsewhere an r may be the name's own, unless the pipeline left its other traces.
+    traces = (f"mwmwp1{glob.escape(scan)}.*", "*avg_*")
+    if scan.startswith("r") and any(any(folder.glob(trace)) for trace in traces):
+        return scan[1:]
+    return scan
+
+
+def _is_rival(item: TissueMap, best: TissueMap) -> bool:
+    """Whether a map with the same source is another scan's, rather than another version."""
+    same_kind = _preference(item)[:-1] == _preference(best)[:-1]
+    is_unpacked_copy = item.path == best.path.with_name(best.path.name + ".gz")
+    return item.person != best.person or (same_kind and not is_unpacked_copy)
 
 
 def _entities(item: TissueMap) -> dict[str, str]:
@@ -145,7 +184,7 @@ def _nothing_found(root: Path, found: list[TissueMap], selection: ScanSelection)
     if found or selection.participant_label:
         kinds = ", ".join(sorted({f"{item.kind} in {item.space}" for item in found})) or "none"
         return InputError(
-            f"No gray-matter map in {root} matches {scan_filter(selection, 't1w', ('task',))}. "
+            f"No gray-matter map in {root} matches {scan_filter(selection, 't1w')}. "
             f"Found: {kinds}. Check the labels, --space and --bids-filter-file.",
             ExitCode.NOTHING_SELECTED,
         )

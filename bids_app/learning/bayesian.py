@@ -20,7 +20,9 @@ _PROPOSALS = 500
 _ONE_THREAD = threading.Lock()
 
 
-def maximise(score: Callable[[str, float, float], float], steps: int, seed: int | None) -> None:
+def maximise(
+    score: Callable[[str, float, float], float], kernels: list[str], steps: int, seed: int | None
+) -> None:
     """Call `score(kernel, C, gamma)` at the `steps` points that scikit-optimize asks for.
 
     Its defaults tune the Gaussian process and polish three acquisition functions at every step,
@@ -29,7 +31,7 @@ def maximise(score: Callable[[str, float, float], float], steps: int, seed: int 
     """
     optimizer = Optimizer(
         [
-            Categorical(["linear", "rbf"], transform="label"),
+            Categorical(kernels, transform="label"),
             Real(*C_RANGE, prior="log-uniform", transform="normalize"),
             Real(*GAMMA_RANGE, prior="log-uniform", transform="normalize"),
         ],

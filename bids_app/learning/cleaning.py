@@ -6,8 +6,10 @@ import numpy as np
 
 from bids_app.learning.confounds import confound_basis
 from bids_app.learning.training import Arrays, TrainingSet
+from bids_app.learning.validation import stored
 
 _COLUMNS_AT_ONCE = 1024
+_FEWEST_PEOPLE, _MOST_LEVERAGE = 5, 0.49
 
 
 def centred(
@@ -18,11 +20,21 @@ def centred(
     missing = np.isnan(block)
     block[missing] = 0
     known = len(rows) - missing.sum(axis=0)
-    with np.errstate(invalid="ignore"):  # a column that nobody has gets a mean of NaN
-        means = (block.sum(axis=0, dtype=np.float64) / known).astype(np.float32)
-    block -= means
-    block[missing] = 0
-    return block, means
+    # The mean of one person is their own value, and as useless as that of nobody.
+    means = block.sum(axis=0, dtype=np.float64) / np.where(known > 1, known, np.nan)
+    block -= means.astype(np.float32)
+    block[missing | (known <= 1)] = 0
+    return block, means.astype(np.float32)
+
+
+def singles_out(confounds: np.ndarray) -> bool:
+    """Whether the regression on (people, confounds) would hold much of some person's features.
+
+    The fit at a person's confounds gives back their own features with a weight of their leverage.
+    For the one person from a site that is 1.
+    """
+    basis, _ = confound_basis(np.array(confounds, np.float64, order="C"), len(confounds), False)
+    return len(confounds) < _FEWEST_PEOPLE or np.square(basis).sum(axis=0).max() > _MOST_LEVERAGE
 
 
 @dataclass(frozen=True)
@@ -30,7 +42,7 @@ class Cleaning:
     """The regression of some columns of a feature matrix on the confounds."""
 
     columns: np.ndarray  # (columns,), ascending
-    means: np.ndarray  # (columns,): NaN where no training person had a value
+    means: np.ndarray  # (columns,): NaN where fewer than two training people had a value
     slopes: np.ndarray  # (confounds, columns)
     confound_means: np.ndarray  # (confounds,)
 
@@ -66,4 +78,11 @@ class Cleaning:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Cleaning":
-        return cls(*(arrays[name] for name in cls.__dataclass_fields__))
+        n_features, n_confounds = int(arrays["n_features"]), arrays["confound_range"].shape[1]
+        columns = stored(arrays, "columns", None, below=n_features)
+        means = arrays["means"]
+        stored({"means": np.where(np.isnan(means), 0, means)}, "means", len(columns))
+        if np.isnan(means).all() or (np.diff(columns) < 0).any():
+            raise ValueError("its means are not finite, or not in order")
+        slopes = stored(arrays, "slopes", n_confounds, len(columns))
+        return cls(columns, means, slopes, stored(arrays, "confound_means", n_confounds))

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.learning import grid, validation
+from bids_app.learning.cleaning import singles_out
 from bids_app.learning.folds import plan_folds
 from bids_app.learning.search import balanced_accuracies
 from bids_app.learning.threads import ThreadRunner
@@ -110,6 +111,13 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             )
         return float(balanced_accuracies(decisions.T, labels, np.zeros(len(labels), int)).mean())
 
+    @property
+    def holds_people_(self) -> str:
+        """What the fitted model holds of single people, or "" if it is fit to share."""
+        if any(choice.gamma for choice in self.hyperparameters_):
+            return "an RBF kernel needs its training people's features"
+        return "a confound or its small size singles out a person" if self._singles_out else ""
+
     def to_arrays(self) -> Arrays:
         """Return the fitted state as plain arrays. A model adds its own to these."""
         check_is_fitted(self)
@@ -119,6 +127,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             "confound_range": self.confound_range_,
             "extrapolate_confounds": np.array(self.extrapolate_confounds),
             "hyperparameters": grid.to_table(self.hyperparameters_),
+            "singles_out": np.array(self._singles_out),
         }
 
     @classmethod
@@ -126,10 +135,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Return the fitted model that `to_arrays` described."""
         model = cls()
         model.classes_ = arrays["classes"]
-        model.n_features_in_ = int(arrays["n_features"])
-        model.confound_range_ = arrays["confound_range"]
+        model.n_features_in_ = int(validation.stored(arrays, "n_features"))
+        model.confound_range_ = validation.stored(arrays, "confound_range", 2, None)
         model.extrapolate_confounds = bool(arrays["extrapolate_confounds"])
-        model.hyperparameters_ = grid.from_table(arrays["hyperparameters"])
+        chosen = validation.stored(arrays, "hyperparameters", 1 if cls.single_unit else None, 2)
+        model.hyperparameters_ = grid.from_table(chosen)
+        if model.classes_.shape != (2,) or (np.diff(model.confound_range_, axis=0) < 0).any():
+            raise ValueError("it needs two classes, and a range for each confound")
+        model._singles_out = bool(arrays.get("singles_out", False))
         return model
 
     def __sklearn_tags__(self) -> Tags:
@@ -150,6 +163,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         self.n_features_in_ = features.shape[1]
         self.confound_range_ = np.stack([training.confounds.min(0), training.confounds.max(0)])
         self.hyperparameters_ = winners
+        self._singles_out = singles_out(training.confounds)
 
     def _limit_confounds(self, confounds: np.ndarray) -> np.ndarray:
         """Hold new people's confounds to the training range, unless asked to extrapolate."""

@@ -16,14 +16,13 @@ from bids_app.learning.grid import Candidate, Grid, candidates, from_table, to_t
 from bids_app.learning.search import GramSearch, balanced_accuracies
 from bids_app.learning.single_unit import COLUMNS_AT_ONCE, PEOPLE_AT_ONCE, SingleUnitClassifier
 from bids_app.learning.training import Arrays, TrainingSet
+from bids_app.learning.validation import stored
 
 # A Bayesian search for each of many permutations would take days. This spans the same ranges.
-_PERMUTATION_GRID: Grid = {
-    "kernel": ["linear", "rbf"],
+_PERMUTATION_GRID = {
     "C": np.geomspace(*C_RANGE, 3),
     "gamma": np.geomspace(*GAMMA_RANGE, 8),
 }
-_RBF_ARRAYS = ("maps", "norms", "coefficients", "span")
 
 
 class GrayMatterSVC(SingleUnitClassifier):
@@ -34,6 +33,7 @@ class GrayMatterSVC(SingleUnitClassifier):
     Parameters
     ----------
     search_steps : points tried among kernels (linear, RBF), C (1e-2 to 1e2), gamma (1e-6 to 10).
+        With confounds, only the linear kernel is tried.
     inner_folds : folds of the search. The PCA is fitted within each.
     n_jobs : threads, or None for every CPU that this process is allowed.
     random_state : seed of the folds and of the search.
@@ -80,7 +80,7 @@ class GrayMatterSVC(SingleUnitClassifier):
     def tune(self, gram: np.ndarray, training: TrainingSet, folds: np.ndarray) -> Arrays:
         labels, seen = training.labels, folds >= 0
         splits = self._splits(gram, training, folds)
-        tried, aucs = self._search(splits, labels)
+        tried, aucs = self._search(splits, labels, _kernels(training))
         best = int(aucs.round(12).argmax())
         held_out = np.sum([split.fit(labels, tried[best]).decisions for split in splits], axis=0)
         threshold = _threshold(held_out, labels, folds) if self.grid is None else 0.0
@@ -101,7 +101,8 @@ class GrayMatterSVC(SingleUnitClassifier):
     def score_labels(
         self, gram: np.ndarray, training: TrainingSet, labels: np.ndarray
     ) -> np.ndarray:
-        choices = candidates(_PERMUTATION_GRID if self.grid is None else self.grid)
+        usual = {**_PERMUTATION_GRID, "kernel": _kernels(training)}
+        choices = candidates(usual if self.grid is None else self.grid)
         splits = self._splits(gram, training, training.folds.final)
         return np.mean([split.aucs(labels, choices) for split in splits], axis=0).max(axis=-1)
 
@@ -118,8 +119,15 @@ class GrayMatterSVC(SingleUnitClassifier):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         model = super().from_arrays(arrays)
-        model._trace = arrays["trace"]
-        model._rbf = {name: arrays[name] for name in _RBF_ARRAYS if model.hyperparameters_[0].gamma}
+        model._trace, model._rbf = stored(arrays, "trace", None, 3), {}
+        if model.hyperparameters_[0].gamma:
+            maps = stored(arrays, "maps", None, model.n_features_in_)
+            model._rbf = {
+                "maps": maps,
+                "norms": stored(arrays, "norms", len(maps)),
+                "coefficients": stored(arrays, "coefficients", len(maps)),
+                "span": stored(arrays, "span", len(maps), len(maps)),
+            }
         return model
 
     def _as_features(self, X: ArrayLike) -> np.ndarray:
@@ -128,7 +136,7 @@ class GrayMatterSVC(SingleUnitClassifier):
         return super()._as_features(X)
 
     def _search(
-        self, splits: list[ComponentSplit], labels: np.ndarray
+        self, splits: list[ComponentSplit], labels: np.ndarray, kernels: list[str]
     ) -> tuple[list[Candidate], np.ndarray]:
         """Return each step's candidate and its mean AUC over the folds."""
         tried, aucs = [], []
@@ -142,7 +150,7 @@ class GrayMatterSVC(SingleUnitClassifier):
             for choice in candidates(self.grid):
                 score(*choice)
         elif isinstance(self.search_steps, Integral) and self.search_steps > 0:
-            maximise(score, self.search_steps, self.random_state)
+            maximise(score, kernels, self.search_steps, self.random_state)
         else:
             raise InputError(
                 f"search_steps must be a whole number of at least 1, got {self.search_steps!r}.",
@@ -195,6 +203,11 @@ class GrayMatterSVC(SingleUnitClassifier):
             products += block[:, voxels].astype(float) @ rbf["maps"][:, voxels].astype(float).T
         values = kernel(products, projected_norms(rbf["span"], products), rbf["norms"], gamma)
         return (values * rbf["coefficients"]).sum(axis=1)[: len(cleaned)]
+
+
+def _kernels(training: TrainingSet) -> list[str]:
+    """An RBF kernel can read a confound from the spread that its regression leaves."""
+    return ["linear"] if training.confounds.shape[1] else ["linear", "rbf"]
 
 
 def _threshold(held_out: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> float:

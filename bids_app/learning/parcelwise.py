@@ -14,7 +14,7 @@ from bids_app.learning.prediction import rbf_outputs
 from bids_app.learning.search import GramSearch
 from bids_app.learning.threads import ThreadRunner
 from bids_app.learning.training import Arrays, CrossValidation, Runner, TrainingSet
-from bids_app.learning.validation import count_parcels
+from bids_app.learning.validation import count_parcels, stored
 
 _PEOPLE_AT_ONCE = 32
 
@@ -101,10 +101,29 @@ class ParcelwiseSVC(Classifier):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         model = super().from_arrays(arrays)
-        model.parcels = model.parcels_ = arrays["parcels"]
+        n_units, n_edges = len(model.hyperparameters_), model.n_features_in_
+        n_parcels = count_parcels(n_edges)
+        model.parcels = model.parcels_ = stored(arrays, "parcels", n_units, below=n_parcels)
         model._cleaning = Cleaning.from_arrays(arrays)
-        names = ("intercepts", "scales", "weights", "coefficients", "support", "support_edges")
-        model._svms = {name: arrays[name] for name in names}
+        columns = stored(arrays, "support_edges", None, below=n_edges)
+        support = stored(arrays, "support", None, len(columns))
+        model._svms = {
+            "intercepts": stored(arrays, "intercepts", n_units),
+            "scales": stored(arrays, "scales", n_units),
+            "weights": stored(arrays, "weights", n_units, n_parcels - 1),
+            "coefficients": stored(arrays, "coefficients", n_units, len(support)),
+            "support": support,
+            "support_edges": columns,
+        }
+        edges = np.stack([parcel_edges(parcel, n_edges) for parcel in model.parcels_])
+        is_rbf = to_table(model.hyperparameters_)[:, 1] > 0
+        if not (
+            np.isin(edges, model._cleaning.columns).all()
+            and np.isin(edges[is_rbf], columns).all()
+            and (np.diff(columns) > 0).all()
+            and (model._svms["scales"] > 0).all()
+        ):
+            raise ValueError("its edges or scales are not those of its parcels")
         return model
 
     def _job(self, training: TrainingSet) -> "Job":

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bids_app.atlases.identity import difference
 from bids_app.errors import InputError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.models import damaged, read_model, write_model
@@ -32,14 +33,33 @@ class ModelDescription:
     top_units: tuple[int, ...] = ()  # the units of the top 10% in cross-validation
     cv_accuracy: tuple[float, ...] = ()  # one for each unit; NaN without cross-validation
     denoising: tuple[str, ...] = ()
+    made_with: Mapping[str, str] = field(default_factory=dict)  # task, space, prior cleaning ...
+
+    @property
+    def making(self) -> dict[str, str]:
+        return {"denoise": ", ".join(self.denoising), **self.made_with}
 
     def check(self, space: FeatureSpace) -> None:
         """Refuse features that do not mean what the model's meant."""
-        if difference := _difference(self.space, space):
+        if unlike := difference(self.space, space):
             raise InputError(
-                f"The model does not fit these data: {difference}. "
+                f"The model does not fit these data: {unlike}. "
                 "Extract the features as the model's were, or use another model."
             )
+
+    def describes(self, estimator: Classifier) -> bool:
+        """Whether the features, confounds, classes and parcels are as many as the model's."""
+        size, image, levels = len(self.space.parcels), self.space.image, self.confound_levels
+        n_voxels = 0 if image is None else np.count_nonzero(image)
+        n_terms = sum(len(levels[name]) - 1 if name in levels else 1 for name in self.confounds)
+        n_units = len(estimator.hyperparameters_)
+        return (
+            estimator.n_features_in_ == (size * (size - 1) // 2 or n_voxels)
+            and n_terms == estimator.confound_range_.shape[1]
+            and len(self.classes) == 2
+            and len(self.cv_accuracy) in (0, n_units)
+            and set(self.top_units) <= set(range(n_units))
+        )
 
 
 def save_model(
@@ -47,15 +67,18 @@ def save_model(
     path: str | os.PathLike[str],
     description: ModelDescription | None = None,
 ) -> None:
-    """Write a fitted model to one file. A loaded model keeps its description unless given one."""
+    """Write a fitted model to one file. A loaded model keeps its description unless given one.
+
+    Share the file only if `estimator.holds_people_` is false.
+    """
     if not isinstance(estimator, tuple(MODELS.values())):
         known = ", ".join(model.__name__ for model in MODELS.values())
         raise InputError(f"Expected one of {known}, got {type(estimator).__name__}.")
     header: dict[str, Any] = {"model": estimator.name, "description": None}
     arrays = {f"model/{name}": array for name, array in estimator.to_arrays().items()}
     if description := description or getattr(estimator, "description_", None):
-        header["description"], described = _encode(description)
-        arrays |= described
+        described, more_arrays = _encode(description)
+        header, arrays = header | described, arrays | more_arrays
     write_model(Path(path), header, arrays)
 
 
@@ -71,8 +94,7 @@ def load_model(path: str | os.PathLike[str]) -> Classifier:
             )
         own = {name.removeprefix("model/"): array for name, array in arrays.items()}
         estimator = MODELS[header["model"]].from_arrays(own)
-        described = header["description"]
-        estimator.description_ = described and _decode(described, arrays)
+        estimator.description_ = header["description"] and _decode(header, arrays)
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -85,6 +107,8 @@ def _encode(description: ModelDescription) -> tuple[dict[str, Any], Arrays]:
     arrays = {f"space/{name}": space.pop(name) for name in _SPACE_ARRAYS}
     arrays["cv_accuracy"] = np.array(description.cv_accuracy, dtype=np.float64)
     arrays["top_units"] = np.array(description.top_units, dtype=np.int64)
+    # What format 1 began without stands beside the description, where its first readers ignore it.
+    more = {"made_with": dict(description.made_with), "numbered": space.pop("numbered")}
     header = {
         "space": space,
         "train": description.train,
@@ -94,16 +118,20 @@ def _encode(description: ModelDescription) -> tuple[dict[str, Any], Arrays]:
         "confound_levels": dict(description.confound_levels),
         "denoising": description.denoising,
     }
-    return header, {name: array for name, array in arrays.items() if array is not None}
+    return {"description": header, **more}, {
+        name: array for name, array in arrays.items() if array is not None
+    }
 
 
 def _decode(header: dict[str, Any], arrays: Arrays) -> ModelDescription:
-    space: dict[str, Any] = _with_tuples(header["space"]) | {
+    described = header["description"]
+    space: dict[str, Any] = _with_tuples(described["space"]) | {
         name: arrays.get(f"space/{name}") for name in _SPACE_ARRAYS
     }
-    fields: dict[str, Any] = _with_tuples(header) | {
-        "space": FeatureSpace(**space),
-        "confound_levels": _with_tuples(header["confound_levels"]),
+    fields: dict[str, Any] = _with_tuples(described) | {
+        "space": FeatureSpace(**space, numbered=header.get("numbered", False)),
+        "made_with": header.get("made_with", {}),
+        "confound_levels": _with_tuples(described["confound_levels"]),
         "top_units": tuple(arrays["top_units"].tolist()),
         "cv_accuracy": tuple(arrays["cv_accuracy"].tolist()),
     }
@@ -112,34 +140,3 @@ def _decode(header: dict[str, Any], arrays: Arrays) -> ModelDescription:
 
 def _with_tuples(table: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in table.items()}
-
-
-def _difference(trained: FeatureSpace, given: FeatureSpace) -> str | None:
-    if trained.kind != given.kind:
-        return f"it takes {trained.kind} features, and these are {given.kind} features"
-    if trained.name != given.name:
-        what = "the atlas" if trained.parcels else "maps of the kind"
-        return f"it was trained on {what} {trained.name!r}, and these have {given.name!r}"
-    if len(trained.parcels) != len(given.parcels):
-        return f"its atlas has {len(trained.parcels)} parcels, and theirs has {len(given.parcels)}"
-    for position, (its, theirs) in enumerate(zip(trained.parcels, given.parcels, strict=True), 1):
-        if its != theirs:
-            return f"its parcel {position} is {its!r}, and theirs is {theirs!r}"
-    if trained.parcels:
-        return "its parcels lie elsewhere than theirs" if _moved(trained, given) else None
-    if trained.template != given.template:
-        return f"its maps were in {trained.template} space, and these are in {given.template}"
-    if not all(np.array_equal(getattr(trained, key), getattr(given, key)) for key in _SPACE_ARRAYS):
-        return "its voxel grid or brain mask differs from theirs"
-    return None
-
-
-def _moved(trained: FeatureSpace, given: FeatureSpace) -> bool:
-    """Tell apart atlases with the same names, where both have an image on the same grid."""
-    if trained.image is None or given.image is None or trained.image.shape != given.image.shape:
-        return False
-    if not np.array_equal(np.asarray(trained.affine), np.asarray(given.affine)):
-        return False
-    both = (trained.image > 0) & (given.image > 0)
-    # The same atlas in another MNI template differs only along its borders.
-    return bool((trained.image != given.image)[both].sum() > both.sum() / 2)

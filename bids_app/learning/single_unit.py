@@ -17,6 +17,7 @@ from bids_app.learning.estimator import Classifier
 from bids_app.learning.grid import from_table
 from bids_app.learning.threads import ThreadRunner
 from bids_app.learning.training import Arrays, CrossValidation, Runner, TrainingSet
+from bids_app.learning.validation import stored
 
 # All fixed, so that sums keep their order whatever the number of workers.
 _GRAM_TASKS = 4
@@ -107,9 +108,12 @@ class SingleUnitClassifier(Classifier):
     def from_arrays(cls, arrays: Arrays) -> Self:
         model = super().from_arrays(arrays)
         model._cleaning = Cleaning.from_arrays(arrays)
-        model._weights, model.pattern_ = arrays["weights"], arrays["pattern"]
-        model._intercept = float(arrays["intercept"])
-        model._slope = float(arrays["calibration_slope"])
+        n_features, is_rbf = model.n_features_in_, model.hyperparameters_[0].gamma
+        stored(arrays, "columns", n_features)
+        model._weights = stored(arrays, "weights", 0 if is_rbf else n_features)
+        model.pattern_ = stored(arrays, "pattern", n_features)
+        model._intercept = float(stored(arrays, "intercept"))
+        model._slope = float(stored(arrays, "calibration_slope"))
         return model
 
     def _job(self, features: np.ndarray, training: TrainingSet, runner: Runner) -> "Job":

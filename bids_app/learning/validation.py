@@ -1,6 +1,7 @@
 """Check what users pass to the estimators, and turn it into plain arrays."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,26 @@ def one_per_person(values: ArrayLike | None, n_people: int, name: str) -> np.nda
         raise InputError(
             f"{name} is missing in row {missing.argmax()}. Fill it in, or leave that person out."
         )
+    return array
+
+
+def stored(
+    arrays: Mapping[str, np.ndarray], name: str, *shape: int | None, below: int | None = None
+) -> np.ndarray:
+    """Return a saved model's array of finite numbers, or of distinct positions `below` a limit.
+
+    None stands for any length. Raises a ValueError, as the file is not what it claims to be.
+    """
+    array = arrays[name]
+    sizes = zip(array.shape, shape, strict=False)
+    if array.ndim != len(shape) or any(wanted not in (None, size) for size, wanted in sizes):
+        raise ValueError(f"{name} has the shape {array.shape}, not {shape}")
+    if array.dtype.kind not in ("iuf" if below is None else "iu"):
+        raise ValueError(f"{name} holds {array.dtype} values")
+    if array.size and not np.isfinite([array.min(), array.max()]).all():
+        raise ValueError(f"{name} holds values that are not finite")
+    if below is not None and len(np.unique(array[(array >= 0) & (array < below)])) < array.size:
+        raise ValueError(f"{name} does not hold distinct positions under {below}")
     return array
 
 

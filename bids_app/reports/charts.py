@@ -14,6 +14,7 @@ from bids_app.reports import figures
 from bids_app.reports.cells import colour_scale
 from bids_app.reports.figures import BLUE, COLOURS, ORANGE, QUIET, RULE, panels, text_width, wrap
 from bids_app.reports.grid import Cell, Grid
+from bids_app.study.quality import FEWEST_TO_DESCRIBE
 
 MARKERS = "osD^vP"
 LEGEND_HEIGHT = 30
@@ -59,6 +60,10 @@ def forest(table: pd.DataFrame, label: str, null: float, titles: Sequence[str]) 
 def ages(people: pd.DataFrame, classes: list[str]) -> list[Figure]:
     """Mirror the classes' ages in each sample: everyone eligible, and over them those included."""
     people = people[people["eligible"].eq(True)].dropna(subset="age")
+    people = people.fillna({"label": "no label"})
+    people = people[
+        people.groupby(["sample", "label"])["age"].transform("size") >= FEWEST_TO_DESCRIBE
+    ]
     if people.empty:
         return []
     samples = people.groupby("sample")
@@ -66,19 +71,32 @@ def ages(people: pd.DataFrame, classes: list[str]) -> list[Figure]:
     groups = {classes[0]: (ORANGE, 1), classes[1]: (BLUE, -1), "no label": (QUIET, 1)}
     for plot, (_, sample) in zip(plots, samples, strict=True):
         step = max(1, np.ceil(np.ptp(sample["age"]) / 20))
-        bins = np.arange(np.floor(sample["age"].min()), sample["age"].max() + step + 0.01, step)
-        for label, group in sample.groupby(sample["label"].fillna("no label")):
+        # From and to round ages, which are nobody's own.
+        low, high = 5 * (sample["age"].min() // 5), 5 * (sample["age"].max() // 5 + 1)
+        bins = np.arange(low, high + step, step)
+        for label, group in sample.groupby("label"):
             colour, sign = groups[str(label)]
             for shown, alpha in ((group, 0.3), (group[group["status"] != "excluded"], 1)):
-                counts = sign * np.histogram(shown["age"], bins)[0]
-                plot.stairs(counts, bins, fill=True, color=colour, alpha=alpha, linewidth=0)
+                heights = sign * _pooled_counts(shown["age"].to_numpy(), bins)
+                plot.stairs(heights, bins, fill=True, color=colour, alpha=alpha, linewidth=0)
         plot.set_xlabel("Age (years)")
         plot.locator_params(nbins=5, integer=True)
-        plot.yaxis.set_major_formatter(lambda count, _: f"{abs(count):.0f}")
+        plot.yaxis.set_major_formatter(lambda count, _: f"{abs(count):g}")
         plot.set_ylabel("People" if _starts_row(plot, plots) else "")
-    present = set(people["label"].fillna("no label"))
+    present = set(people["label"])
     _legend(figure, {name: (groups[name][0], "s") for name in groups if name in present})
     return [figure]
+
+
+def _pooled_counts(ages: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Count people by bin, with neighbours sharing their mean until they hold enough to hide in."""
+    counts = np.histogram(ages, bins)[0]
+    heights, start = np.zeros(len(counts)), 0
+    for end in range(1, len(counts) + 1):
+        pooled, rest = counts[start:end].sum(), counts[end:].sum()
+        if pooled >= FEWEST_TO_DESCRIBE and (rest >= FEWEST_TO_DESCRIBE or end == len(counts)):
+            heights[start:end], start = pooled / (end - start), end
+    return heights
 
 
 def motion_correlations(qcfc: pd.DataFrame) -> list[Figure]:

@@ -23,9 +23,9 @@ class Finding:
 
 def state_finding(results: Results) -> Finding:
     if not results.models:
-        return Finding([], NO_SCORES, [])
+        return Finding(results.record["warnings"], NO_SCORES, [])
     works = bool(results.scores["beats_chance"].any())
-    warnings = [] if works else [_nothing_works(results)]
+    warnings = [*results.record["warnings"], *([] if works else [_nothing_works(results)])]
     warnings += filter(
         None, (_rival(results, rows) for _, rows in results.baselines.groupby("name"))
     )

@@ -82,9 +82,7 @@ class StudyView:
 
     def ages(self) -> list[Picture]:
         everyone, classes = self._results.tables["participants"], self._results.record["classes"]
-        sizes = everyone[everyone["eligible"].eq(True)].groupby("sample")["age"].transform("count")
-        shown = everyone.loc[sizes.index[sizes >= people.FEWEST_TO_DRAW]]
-        return self._gallery.add("ages", charts.ages(shown, classes))
+        return self._gallery.add("ages", charts.ages(everyone, classes))
 
     def motion(self) -> list[Picture]:
         return self._gallery.add("qcfc", charts.motion_correlations(self._results.tables["qcfc"]))

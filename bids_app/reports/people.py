@@ -9,9 +9,8 @@ import pandas as pd
 from bids_app.formats.tables import read_table
 from bids_app.reports.page import UNKNOWN
 from bids_app.reports.results import Results
+from bids_app.study.quality import FEWEST_TO_DESCRIBE
 
-FEWEST_TO_DESCRIBE = 3
-FEWEST_TO_DRAW = 10
 NO_SAMPLE = "(no sample)"
 
 
@@ -63,14 +62,9 @@ def exclusion_rows(results: Results) -> list[dict[str, Any]]:
 
 
 def balance_rows(results: Results) -> pd.DataFrame:
-    """The measures that vary, in samples large enough for a mean to be nobody's own value."""
+    """The measures that vary."""
     table = results.tables["balance"].copy()
     table.columns = pd.Index(["sample", "measure", "first", "second", "difference", "p"])
-    large = [
-        row["sample"]
-        for row in sample_rows(results)
-        if min(row["n0"], row["n1"]) >= FEWEST_TO_DESCRIBE
-    ]
     names = {
         "age": "age (years)",
         "mean_fd": "mean FD (mm)",
@@ -78,14 +72,16 @@ def balance_rows(results: Results) -> pd.DataFrame:
         "missing_fraction": "parcels missing (%)",
     }
     table.loc[table["measure"] == "missing_fraction", ["first", "second"]] *= 100
-    table = table[table["sample"].isin(large) & table["p"].notna()]
+    table = table[table["p"].notna()]
     return table.replace({"measure": names})
 
 
 def prediction_rows(folder: Path, results: Results) -> pd.DataFrame:
     """How a saved model classified each sample."""
-    table = read_table(folder, "predictions")
-    table["positive"] = table["predicted"] == results.record["classes"][1]
+    table = read_table(folder, "predictions", ["dataset", "participant_id", "sample", "predicted"])
+    table = table.dropna().assign(
+        positive=lambda rows: rows["predicted"] == results.record["classes"][1]
+    )
     table["person"] = table.groupby(["dataset", "participant_id"]).ngroup()
     rows = table.groupby("sample", as_index=False).agg(
         people=("person", "nunique"), positive=("positive", "mean")

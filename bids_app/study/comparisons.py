@@ -34,7 +34,9 @@ class _Comparison:
 
 
 def comparisons(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
-    tests = [evaluation for evaluation in evaluations if evaluation.test != CV]
+    tests = [
+        test for test in evaluations if test.test != CV and np.isfinite(test.scores.credit).all()
+    ]
     rows: list[dict[str, Any]] = []
     for model in dict.fromkeys(test.classifiers.model for test in tests):
         own = [test for test in tests if test.classifiers.model == model]

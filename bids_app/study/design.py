@@ -48,6 +48,12 @@ def plan_study(cohort: Cohort, settings: GroupSettings) -> Design:
         remedy = "Lower --folds, widen --age-caliper or use --match none."
         if (roster["status"][roster["eligible"]] == "external").all():
             remedy = "Name fewer samples in --external."
+        if cohort.failures:
+            remedy = (
+                f"The features of {len(cohort.failures)} could not be read. {cohort.failures[0]}"
+            )
+        elif (~roster["eligible"]).sum() > roster["eligible"].sum():
+            remedy = f"Most were left out, mainly for this reason: {reasons.index[0]}. {remedy}"
         raise InputError(f"Too few people to train on. {' '.join(notes[-1:])} {remedy}{left_out}")
     for sample, people in roster[roster["eligible"]].groupby("sample"):
         if (people["status"] == "excluded").all():

@@ -37,6 +37,13 @@ class Classifiers:
     top: np.ndarray  # the units that did best in training
     cv_accuracy: np.ndarray | None
 
+    @property
+    def trained(self) -> np.ndarray:
+        """False for the parcels that the training set lacked."""
+        if self.cv_accuracy is None or np.isnan(self.cv_accuracy).all():
+            return np.ones(len(self.parcels) or 1, bool)
+        return ~np.isnan(self.cv_accuracy)
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -77,6 +84,8 @@ def evaluate_test(
     """Score (units, people) decisions, and permute the test labels within each sample."""
     labels, rows = labels_of(cohort, people), cohort.people.loc[people]
     families = rows["family"].to_numpy()
+    usable = classifiers.trained & cohort.has_parcels(people, classifiers.parcels)
+    decisions = np.where(usable[:, None], decisions, np.nan)
     tested = None
     if labels.any() and not labels.all():
         rng = generator(seed, "permute")

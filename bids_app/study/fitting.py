@@ -38,6 +38,8 @@ class Fit:
         )
         if not self.training.cross_validated:
             return classifiers, None
+        unusable = ~self.cohort.has_parcels(plan.people, parcels)
+        validation.decisions[unusable] = validation.inner_scores[unusable] = np.nan
         scores = score_cv(validation, arrays.folds.outer, arrays.labels)
         accuracy = scores.accuracy
         classifiers = replace(classifiers, top=top_tenth(accuracy), cv_accuracy=accuracy)
@@ -62,6 +64,7 @@ class Fit:
     ) -> Evaluation:
         """Repeat the search for each vector of labels."""
         scores = self.estimator.permutation_scores(features, self.training.arrays, permuted, runner)
+        scores[~validation.classifiers.trained] = np.nan
         return replace(validation, significance=significance(scores))
 
     def test(self, features: np.ndarray, classifiers: Classifiers) -> list[Evaluation]:

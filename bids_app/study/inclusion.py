@@ -3,8 +3,6 @@
 Reasons are counted in the report, so they hold no id, path or value of a person's own.
 """
 
-from collections.abc import Mapping
-
 import pandas as pd
 
 from bids_app.errors import ExitCode, InputError
@@ -17,7 +15,11 @@ def reasons_from_tables(
     people: pd.DataFrame, criteria: Inclusion, target: str | None, sample_column: str | None
 ) -> pd.Series:
     """Apply what is known before features are read. Without a `target`, nobody needs a label."""
-    rules: list[tuple[pd.Series, str]] = [(~people["scanned"], "no scan")]
+    unscanned = ~people["scanned"]
+    rules = [
+        (unscanned & (people["stale"] == why), why) for why in people["stale"].dropna().unique()
+    ]
+    rules.append((unscanned, "no scan"))
     if target:
         rules.append((~people["listed"], "not in the table"))
     rules += [
@@ -71,18 +73,3 @@ def require_anyone(reasons: pd.Series, where: str, first_failure: str = "") -> N
             + (first_failure or "Check the table of people and the options that select them."),
             ExitCode.NOTHING_SELECTED,
         )
-
-
-def two_classes(labels: Mapping[str, pd.Series], target: str, *, strict: bool) -> tuple[str, str]:
-    """Return the target's values, given the labels of the people included from each dataset."""
-    found = {name: sorted(set(values.dropna())) for name, values in labels.items()}
-    classes = sorted({value for values in found.values() for value in values})
-    if len(classes) > 2 or (strict and len(classes) < 2):
-        by_dataset = "; ".join(f"{name}: {', '.join(values[:6])}" for name, values in found.items())
-        raise InputError(
-            f"The target {target!r} must have two values, but has {len(classes)} ({by_dataset}). "
-            f"Choose two with --keep {target}=A {target}=B, spell them alike in every dataset, or "
-            "name another column with --target."
-        )
-    first, second, *_ = *classes, "", ""
-    return first, second

@@ -7,6 +7,7 @@ import pandas as pd
 
 TEST_PERMUTATIONS = 4_999  # of test labels, which need no refit
 ALPHA = 0.05
+AT_ONCE = 500
 ROUNDING = 1e-7  # a tie counts against the observed value
 
 
@@ -37,31 +38,39 @@ def permute_labels(
     for _, alike in people.groupby(["stratum", "size"]):
         ordered = alike.sort_values("family", kind="stable")
         seats = ordered.index.to_numpy().reshape(-1, alike["size"].iloc[0])
-        donors = rng.permuted(np.tile(np.arange(len(seats)), (count, 1)), axis=1)
-        swapped = labels[seats][donors]
-        permuted[1:, seats] = rng.permuted(swapped, axis=2) if seats.shape[1] > 1 else swapped
+        # Positions of the smallest type, shuffled in place: this is the study's largest array.
+        donors = np.tile(np.arange(len(seats), dtype=np.min_scalar_type(len(seats))), (count, 1))
+        rng.permuted(donors, axis=1, out=donors)
+        for start in range(0, count, AT_ONCE):
+            swapped = labels[seats][donors[start : start + AT_ONCE]]
+            if seats.shape[1] > 1:
+                swapped = rng.permuted(swapped, axis=2)
+            permuted[1 + start : 1 + start + AT_ONCE, seats] = swapped
     return permuted
 
 
 def permuted_accuracies(decisions: np.ndarray, permuted: np.ndarray) -> np.ndarray:
     """Balanced accuracies (units, label vectors) of fixed (units, people) decisions."""
-    called = (decisions > 0).astype(np.float32)
-    hits = (called @ permuted.T.astype(np.float32)).astype(float)  # counts, so exact
-    false_alarms = called.sum(axis=1, keepdims=True) - hits
+    called = np.heaviside(decisions, 0).astype(np.float32)
+    blocks = np.split(permuted, range(AT_ONCE, len(permuted), AT_ONCE))
+    hits = np.hstack([called @ block.T.astype(np.float32) for block in blocks]).astype(float)
+    false_alarms = called.sum(axis=1, keepdims=True) - hits  # counts, so exact
     return (1 + hits / permuted[0].sum() - false_alarms / (~permuted[0]).sum()) / 2
 
 
 def significance(statistics: np.ndarray, top: np.ndarray | None = None) -> Significance:
     """From (units, 1 + permutations) statistics, of which the first column is the observed."""
+    observed = statistics[:, 0].copy()  # a view would keep every permutation alive
+    known = ~np.isnan(observed)
     headline_p = np.nan
-    if top is not None:
-        headline = statistics[top].mean(axis=0)
+    if top is not None and known[top].any():
+        headline = statistics[top[known[top]]].mean(axis=0)
         headline_p = float((headline >= headline[0] - ROUNDING).mean())
-    reached = statistics[:, :1] - ROUNDING
+    reached = observed[:, None] - ROUNDING
     return Significance(
-        statistic=statistics[:, 0],
-        p=(statistics >= reached).mean(axis=1),
-        p_fwe=(statistics.max(axis=0) >= reached).mean(axis=1),
+        statistic=observed,
+        p=np.where(known, (statistics >= reached).mean(axis=1), np.nan),
+        p_fwe=np.where(known, (np.fmax.reduce(statistics) >= reached).mean(axis=1), np.nan),
         permutations=statistics.shape[1] - 1,
         headline_p=headline_p,
     )

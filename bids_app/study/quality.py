@@ -15,7 +15,8 @@ from bids_app.study.training_sets import labels_of
 MEASURES = ("age", "mean_fd", "tiv", "missing_fraction")
 QCFC_BINS = np.linspace(-1, 1, 101)
 MIN_QCFC_PEOPLE = 8
-EDGES_AT_ONCE = 4096
+VALUES_AT_ONCE = 2**21
+FEWEST_TO_DESCRIBE = 5  # the mean of a smaller group says too much about each of them
 
 
 def class_balance(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
@@ -26,7 +27,7 @@ def class_balance(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
         for measure in MEASURES:
             known = roster.loc[people].dropna(subset=[measure, "label"])
             labels, values = labels_of(cohort, known.index), known[measure].to_numpy(float)
-            if labels.all() or not labels.any():
+            if min(labels.sum(), (~labels).sum()) < FEWEST_TO_DESCRIBE:
                 continue
             first, second = values[~labels], values[labels]
             spread = jackknife(values, labels, known["family"].to_numpy(), (-1, 1))
@@ -46,11 +47,7 @@ def class_balance(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
 def parcel_table(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     space, included = cohort.space, roster[roster["status"] != "excluded"]
     size = len(space.parcels)
-    lacking = np.zeros(size)
-    first, second = np.triu_indices(size, 1)
-    for row in included.loc[included["missing_fraction"] > 0, "row"] if size else ():
-        present = ~np.isnan(cohort.features[row])
-        lacking += np.bincount(np.append(first[present], second[present]), minlength=size) == 0
+    lacking = cohort.lacking[included.index].sum(axis=0)
     return pd.DataFrame(
         {
             "index": np.arange(1, size + 1),
@@ -99,8 +96,9 @@ def _partial_correlations(
     basis = orth(nuisance)
     motion = motion - basis @ (basis.T @ motion)
     parts = []
-    for start in range(0, features.shape[1], EDGES_AT_ONCE):
-        edges = features[rows, start : start + EDGES_AT_ONCE].astype(float)
+    width = max(VALUES_AT_ONCE // len(rows), 1)
+    for start in range(0, features.shape[1], width):
+        edges = features[rows, start : start + width].astype(float)
         edges -= basis @ (basis.T @ edges)
         norms = np.linalg.norm(edges, axis=0) * np.linalg.norm(motion)
         varying = norms > 1e-9

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from bids_app.errors import ExitCode, InputError
+from bids_app.inputs.phenotype_values import code
 
 RESERVED = re.compile(r"cv|all|holdout|compound.*", re.IGNORECASE | re.DOTALL)
 
@@ -15,7 +16,7 @@ def name_samples(groups: pd.Series, sites: pd.Series, split: pd.Series) -> pd.Se
 
     A group is the datasets that are pooled. Site 1 of two groups is two samples.
     """
-    keys = sites.where(split, groups).map(str.casefold, na_action="ignore")
+    keys = sites.where(split, groups).map(code, na_action="ignore")
     spellings = sites.where(split, groups).groupby(keys).agg(lambda names: names.mode().iloc[0])
     names = keys.map(spellings).astype(object)
     clash = split & (groups.groupby(keys).transform("nunique") > 1)
@@ -40,7 +41,7 @@ def external_samples(people: pd.DataFrame, asked: Sequence[str]) -> set[str]:
     named = people.dropna(subset="sample")
     for name in asked:
         matches = (
-            named["sample"][named[column].str.casefold() == name.casefold()]
+            named["sample"][named[column].map(code) == code(name)]
             for column in ("sample", "given_sample", "dataset")
         )
         samples = next((match for match in matches if len(match)), None)

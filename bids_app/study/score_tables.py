@@ -8,7 +8,7 @@ import pandas as pd
 from bids_app.study.cohort import Cohort
 from bids_app.study.evaluation import CV, Evaluation
 from bids_app.study.overlap import dice_by_threshold, top_tenth_dice, weighted_mean_dice
-from bids_app.study.scoring import ROC_POINTS, top_tenth
+from bids_app.study.scoring import ROC_POINTS, known_mean, top_tenth
 
 
 def score_tables(evaluations: Sequence[Evaluation]) -> dict[str, pd.DataFrame]:
@@ -26,11 +26,17 @@ def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def prediction_rows(
     cohort: Cohort, people: pd.Index, decision: np.ndarray, probability: np.ndarray | None
 ) -> pd.DataFrame:
-    rows = cohort.people.loc[people, ["participant_id", "dataset", "sample", "label"]]
-    return rows.rename(columns={"label": "observed"}).assign(
-        predicted=np.where(decision > 0, cohort.classes[1], cohort.classes[0]),
-        decision=decision,
-        probability=np.nan if probability is None else probability,
+    # As categories, since --apply repeats each person for every parcel.
+    rows = cohort.people[["participant_id", "dataset", "sample", "label"]].astype("category")
+    predicted = np.where(np.isnan(decision), -1, decision > 0).astype(np.int8)
+    return (
+        rows.loc[people]
+        .rename(columns={"label": "observed"})
+        .assign(
+            predicted=pd.Categorical.from_codes(predicted, cohort.classes),
+            decision=decision,
+            probability=np.nan if probability is None else probability,
+        )
     )
 
 
@@ -52,8 +58,8 @@ def _summary(evaluation: Evaluation) -> pd.DataFrame:
     accuracy = scores.accuracy
     row = {
         "n": len(evaluation.people),
-        "mean_accuracy": accuracy.mean(),
-        "mean_auc": scores.auc.mean(),
+        "mean_accuracy": known_mean(accuracy),
+        "mean_auc": known_mean(scores.auc),
         "p": evaluation.significance.headline_p if evaluation.significance else np.nan,
         "unseen": evaluation.unseen,
         "n_outside_range": evaluation.n_outside_range,
@@ -62,7 +68,7 @@ def _summary(evaluation: Evaluation) -> pd.DataFrame:
     row["ci_low"], row["ci_high"] = evaluation.interval(scores.headline, scores.credit)
     if classifiers.parcels:
         row["top10_accuracy"] = scores.headline
-        row["top10_optimistic"] = accuracy[top_tenth(accuracy)].mean()
+        row["top10_optimistic"] = known_mean(accuracy[top_tenth(accuracy)])
     else:
         interval = evaluation.interval(scores.auc[0], scores.placement, (1, 1))
         row["auc_ci_low"], row["auc_ci_high"] = interval

@@ -31,22 +31,32 @@ class Scores:
 
 
 def top_tenth(scores: np.ndarray) -> np.ndarray:
-    """Positions of the best 10%, rounded up, with ties in atlas order."""
-    return np.argsort(-scores.round(9), kind="stable")[: -(-len(scores) // 10)]
+    """Positions of the best 10% of those with a score, rounded up, with ties in atlas order."""
+    return np.argsort(-scores.round(9), kind="stable")[: -(-np.isfinite(scores).sum() // 10)]
+
+
+def known_mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
+    """The mean of the values that are not NaN, and NaN without a warning if there are none."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / np.isfinite(values).sum(axis)
 
 
 def score_test(decisions: np.ndarray, labels: np.ndarray, top: np.ndarray) -> Scores:
-    """Score (units, people) decisions. What needs a class that is absent is NaN."""
-    correct = (decisions > 0) == labels
-    decision = decisions[top].mean(axis=0)
+    """Score (units, people) decisions. What needs a class that is absent is NaN.
+
+    So are the scores of a unit whose decisions are NaN, which does not count among the `top`.
+    """
+    correct = np.where(np.isnan(decisions), np.nan, (decisions > 0) == labels)
+    top = top[~np.isnan(decisions[top, 0])]
+    decision = decisions[top].mean(axis=0) if len(top) else np.full(len(labels), np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         recalls = np.array([correct[:, side].sum(1) / side.sum() for side in (~labels, labels)])
         positives, negatives = labels.sum(), (~labels).sum()
         rank_sums = rankdata(decisions, axis=1)[:, labels].sum(axis=1)
         auc = (rank_sums - positives * (positives + 1) / 2) / (positives * negatives)
         placement = _placements(decision, labels)
-    headline = float(recalls[:, top].mean())
-    credit = correct[top].mean(axis=0)
+    headline = float(recalls[:, top].mean()) if len(top) else np.nan
+    credit = known_mean(correct[top])
     return Scores(recalls, auc, headline, credit, decision, placement, _roc(decision, labels))
 
 
@@ -86,7 +96,7 @@ def _placements(decision: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _roc(decision: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    if labels.all() or not labels.any():
+    if labels.all() or not labels.any() or np.isnan(decision).any():
         return np.full(len(ROC_POINTS), np.nan)
     thresholds = np.append(np.inf, np.unique(decision)[::-1])
     false, true = (

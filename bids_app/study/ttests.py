@@ -11,6 +11,7 @@ from scipy.stats import ttest_ind
 from bids_app.study.evaluation import CV, Evaluation
 from bids_app.study.scoring import top_tenth
 
+MOST_SAMPLES = 8  # the number of tests grows with the cube of theirs
 PAPERS_TRAINING_SETS = ("single", "compound")
 PARCEL_SETS: dict[str, Callable[[Evaluation], np.ndarray | slice]] = {
     "all": lambda evaluation: slice(None),
@@ -30,6 +31,8 @@ def ttests(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
         and evaluation.test != CV
         and np.isfinite(evaluation.scores.headline)
     ]
+    if len({evaluation.test for evaluation in maps}) > MOST_SAMPLES:
+        return pd.DataFrame()
     rows = [
         {
             "between": between,
@@ -52,6 +55,7 @@ def ttests(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
 
 
 def _ttest(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
+    first, second = first[~np.isnan(first)], second[~np.isnan(second)]
     # One parcel, or parcels that all score alike, give n/a.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         result = ttest_ind(first, second)

@@ -9,11 +9,14 @@ from bids_app.formats.text_tables import column_key
 from bids_app.inputs.dataset_people import MEASURES, describe_people
 from bids_app.inputs.feature_source import FeatureSource
 from bids_app.inputs.phenotype_sex import SEXES
-from bids_app.inputs.phenotype_values import code, is_number, numbers_or_text
+from bids_app.inputs.phenotype_values import code, numbers_or_text
+from bids_app.learning.saving import ModelDescription
 from bids_app.settings import GroupSettings
 from bids_app.study import inclusion
+from bids_app.study.comparability import SEX, common_classes, common_target
 from bids_app.study.samples import external_samples, name_samples, safe_names
 
+THE_MODEL = "the model"
 BUILT_IN = ("age", "sex", "sample", *MEASURES)
 
 
@@ -25,10 +28,11 @@ class Census:
         settings: GroupSettings,
         sources: Mapping[str, FeatureSource],
         covariates: Sequence[str],
-        *,
-        labels_required: bool,
+        model: ModelDescription | None,
     ) -> None:
-        self._settings, self._labels_required = settings, labels_required
+        """People need no labels for a saved `model`, whose target and confounds then hold."""
+        self._settings, self._model = settings, model
+        labels_required = model is None
         self._covariates = list(dict.fromkeys(covariates))
         self.datasets = {d.name: d for d in settings.datasets if d.name in sources}
         columns = [name for name in self._covariates if column_key(name) not in BUILT_IN]
@@ -41,29 +45,26 @@ class Census:
         people = {name: table.people for name, table in self.tables.items()}
         self.people = pd.concat(people, names=["dataset"]).reset_index()
         self._columns = pd.concat([t.columns for t in self.tables.values()], ignore_index=True)
-        self._target = self._name_target()
+        self.target, self.warnings = self._name_target()
         self.external = self._name_samples()
         self.people["reason"] = pd.concat(
             inclusion.reasons_from_tables(
                 members,
                 self.datasets[name].inclusion,
-                self._target if labels_required else None,
+                self.target if labels_required else None,
                 self.datasets[name].sample_column,
             )
             for name, members in self.people.groupby("dataset")
         )
 
     def classes(self) -> tuple[str, str]:
-        if self._target == "sex":
+        if self.target == SEX:
             return SEXES
         included = self.people[self.people["reason"] == ""]
-        labels = dict(iter(included.groupby("dataset")["label"]))
-        classes = inclusion.two_classes(labels, self._target, strict=self._labels_required)
-        if len(labels) > 1 and all(map(is_number, classes)):
-            self.notes.append(
-                f"{self._target} is coded {' and '.join(classes)} without Levels in a sidecar. "
-                "The codes are taken to mean the same in every dataset."
-            )
+        values = {name: set(own.dropna()) for name, own in included.groupby("dataset")["label"]}
+        model = {THE_MODEL: self._model.classes} if self._model else {}
+        classes, doubts = common_classes(model | values, self.target)
+        self.warnings += doubts
         self.people["label"] = self.people["label"].where(self.people["label"].isin(classes))
         return classes
 
@@ -96,7 +97,7 @@ class Census:
         settings, people = self._settings, self.people
         needs = []
         option = "--confounds and --match (none turns each off)"
-        if not self._labels_required:
+        if self._model:
             option = "--confounds when the model is trained"
         for name in self._covariates:
             is_confound = settings.confounds is None or name in settings.confounds
@@ -114,7 +115,12 @@ class Census:
     def _values(self, name: str) -> pd.Series:
         if column_key(name) in BUILT_IN:
             return self.people[column_key(name)]
-        values = numbers_or_text(self._columns[name], f"the column {name!r} of the tables")
+        values = self._columns[name]
+        is_category = any(name in table.categorical for table in self.tables.values())
+        if self._model:
+            is_category = name in self._model.confound_levels
+        if not is_category:
+            values = numbers_or_text(values, f"the column {name!r} of the tables")
         return values if values.dtype == float else values.map(code, na_action="ignore")
 
     def _absent_column(self, dataset: str, name: str, option: str) -> InputError:
@@ -158,21 +164,17 @@ class Census:
                         ExitCode.USAGE,
                     )
 
-    def _name_target(self) -> str:
-        targets = {
-            name: "sex" if table.target_is_sex else str(self.datasets[name].table.target)
-            for name, table in self.tables.items()
-        }
-        target = next(iter(targets.values()))
-        if len({name == "sex" for name in targets.values()}) > 1:
-            by_dataset = ", ".join(f"{column} in {name}" for name, column in targets.items())
-            raise InputError(f"The datasets' targets differ ({by_dataset}). Set one --target.")
+    def _name_target(self) -> tuple[str, list[str]]:
+        columns = {THE_MODEL: self._model.target} if self._model else {}
+        for name, table in self.tables.items():
+            columns[name] = SEX if table.target_is_sex else str(self.datasets[name].table.target)
+        target, doubts = common_target(columns)
         if column_key(target) in map(column_key, self._covariates):
             raise InputError(
                 f"{target} is the target, so take it out of --confounds and --match.",
                 ExitCode.USAGE,
             )
-        return target
+        return target, doubts
 
     def _name_samples(self) -> tuple[str, ...]:
         """Add `sample` to `people`, and return the external samples."""

@@ -8,20 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bids_app.atlases.identity import difference
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.feature_space import FeatureSpace
+from bids_app.inputs.connectomes import check_scales
 from bids_app.inputs.dataset_people import MEASURES
 from bids_app.inputs.feature_kinds import find_features
 from bids_app.inputs.feature_rows import MB_PER_WORKER, read_rows
 from bids_app.inputs.feature_source import FeatureSource
-from bids_app.inputs.parcel_order import common_space, parcel_positions
 from bids_app.inputs.phenotype_files import is_simulated
+from bids_app.learning.saving import ModelDescription
 from bids_app.progress import progress
+from bids_app.resources import LIBRARY_BYTES, MB
 from bids_app.settings import GroupSettings
 from bids_app.study.cohort import Cohort
+from bids_app.study.comparability import differences_in_making
 from bids_app.study.duplicates import find_duplicates, number_families
 from bids_app.study.inclusion import reasons_from_features, require_anyone
-from bids_app.workflows.census import Census
+from bids_app.workflows.census import THE_MODEL, Census
 
 PEOPLE_COLUMNS = [
     *("dataset", "participant_id", "sample", "label", "sex", "age", "mean_fd", "tiv"),
@@ -33,7 +37,7 @@ def load_cohort(
     settings: GroupSettings,
     covariates: Sequence[str],
     *,
-    trained_on: FeatureSpace | None = None,
+    model: ModelDescription | None = None,
     before_reading: Callable[[int, int], None] | None = None,
 ) -> Cohort:
     """Find everyone, decide who is included, and read their features into one array.
@@ -41,14 +45,11 @@ def load_cohort(
     `covariates` names the confounds and matching columns. `before_reading` is told the array's
     shape before it is allocated. Whatever the tables alone can show to be wrong fails before that.
 
-    For a model that was `trained_on` some features, people need no labels, and the same parcels
-    are put in the model's order.
+    For a saved `model`, people need no labels, and their parcels are put in the model's order.
     """
     sources = _find_sources(settings)
-    space = common_space(sources)
-    if trained_on and trained_on.parcels and trained_on.name == space.name:
-        space = trained_on if parcel_positions(space.parcels, trained_on.parcels) else space
-    census = Census(settings, sources, covariates, labels_required=trained_on is None)
+    space = _common_space(sources, model)
+    census = Census(settings, sources, covariates, model)
     people, notes = census.people, census.notes
     census.require_values(measured=False)
     require_anyone(people["reason"], "the study")
@@ -58,7 +59,7 @@ def load_cohort(
     if before_reading:
         before_reading(*shape)
     features = np.empty(shape, np.float32)
-    failures = _read_features(features, people, sources, space, settings)
+    failures = _read_features(features, census, sources, space, settings)
     require_anyone(people["reason"], "the study", *failures[:1])
     census.require_values(measured=True)
     for name, members in people.groupby("dataset"):
@@ -69,13 +70,18 @@ def load_cohort(
         require_anyone(people["reason"][people["sample"] == sample], f"the sample {sample}")
 
     duplicates = _link_people(people, features, sources)
+    datasets = [_describe(census, name, source) for name, source in sources.items()]
+    makings = {THE_MODEL: model.making} if model else {}
+    makings |= {dataset["name"]: dataset for dataset in datasets}
     return Cohort(
         people=people[PEOPLE_COLUMNS],
         covariates=census.covariates(),
         features=features,
         space=space,
         classes=classes,
-        datasets=[_describe(census, name, source) for name, source in sources.items()],
+        target=census.target,
+        datasets=datasets,
+        warnings=[*census.warnings, *differences_in_making(makings)],
         notes=[*notes, *_feature_notes(people, duplicates)],
         failures=failures,
         duplicates=duplicates,
@@ -109,26 +115,44 @@ def _find_sources(settings: GroupSettings) -> dict[str, FeatureSource]:
     return {name: sources[name] for name in sorted(sources, key=lambda n: (n in tested_only, n))}
 
 
+def _common_space(
+    sources: Mapping[str, FeatureSource], model: ModelDescription | None
+) -> FeatureSpace:
+    """Return the model's space, or the first that can be drawn, if all have the same features."""
+    first = min(sources, key=lambda name: sources[name].space.image is None)
+    for name, source in sources.items():
+        if unlike := difference(sources[first].space, source.space):
+            raise InputError(
+                f"The datasets {first} ({sources[first].folder}) and {name} ({source.folder}) "
+                f"cannot be compared: {unlike}. Compute the features of both in the same way, "
+                "or choose among several atlases with --atlas."
+            )
+    if model:
+        model.check(sources[first].space)
+    return model.space if model else sources[first].space
+
+
 def _read_features(
     features: np.ndarray,
-    people: pd.DataFrame,
+    census: Census,
     sources: Mapping[str, FeatureSource],
     space: FeatureSpace,
     settings: GroupSettings,
 ) -> list[str]:
-    """Fill `features`, add what the files say to `people`, and return the failures."""
+    """Fill `features`, add what the files say to the census, and return the failures."""
+    people = census.people
     wanted = people[people["reason"] == ""]
     owners = list(zip(wanted["dataset"], wanted["participant_id"], strict=True))
-    spare_mb = settings.mem_mb - features.nbytes // 2**20
+    spare_mb = settings.mem_mb - (features.nbytes + LIBRARY_BYTES) // MB
     workers = max(1, min(settings.nprocs, spare_mb // MB_PER_WORKER))
     cache = settings.work_dir / "features"
     results = read_rows([(sources[name], id_) for name, id_ in owners], space, cache, workers)
     records, failures = {}, {}
     with progress("Reading features", len(owners)) as advance:
         for row, result, cached in results:
-            if isinstance(result, str):
+            if isinstance(result, InputError):
                 features[row] = np.nan
-                failures[row] = "{1} of {0} is left out. {2}".format(*owners[row], result)
+                failures[row] = result
             else:
                 features[row] = result.values
                 digest = hashlib.sha256(features[row].data).hexdigest()[:32]
@@ -138,7 +162,7 @@ def _read_features(
                     "digest": digest,
                 }
             advance(reused=cached)
-    columns = ["row", "digest", "missing_fraction", "constant_parcels", *MEASURES]
+    columns = ["row", "digest", "missing_fraction", "constant_parcels", "scales", *MEASURES]
     read = pd.DataFrame.from_dict(records, "index").reindex(people.index, columns=columns)
     for name in MEASURES:
         people[name] = read[name].astype(float).fillna(people[name])
@@ -149,7 +173,14 @@ def _read_features(
     people["digest"] = read["digest"].astype(object).fillna("")
     for row in failures:
         people.loc[wanted.index[row], "reason"] = "unreadable features"
-    return [failures[row] for row in sorted(failures)]
+    for name, source in sources.items():
+        scales = read["scales"][people["dataset"] == name].dropna().rename(people["participant_id"])
+        errors = [failures[row] for row in sorted(failures) if owners[row][0] == name]
+        census.notes += [f"{name}: {note}" for note in check_scales(source.folder, scales, errors)]
+    return [
+        "{1} of {0} is left out. {2}".format(*owners[row], failures[row])
+        for row in sorted(failures)
+    ]
 
 
 def _link_people(
@@ -182,7 +213,7 @@ def _describe(census: Census, name: str, source: FeatureSource) -> dict[str, Any
         "phenotypes": [str(path) for path in table.tables],
         "sex_column": table.sex_column,
         "gender_used": (table.sex_column or "").casefold() == "gender",
-        "simulated": is_simulated(source.folder),
+        "simulated": is_simulated([source.folder, *source.origin.datasets]),
         "inclusion": asdict(dataset.inclusion),
     }
 

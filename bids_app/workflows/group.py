@@ -6,8 +6,9 @@ from pathlib import Path
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.analysis import RECORD, read_record
-from bids_app.formats.derivatives import write_dataset_description
+from bids_app.formats.derivatives import SourceLink, write_dataset_description
 from bids_app.formats.publishing import drafting
+from bids_app.formats.scraps import writing_to
 from bids_app.settings import GroupSettings
 from bids_app.workflows.group_apply import apply_model
 from bids_app.workflows.group_training import train_models
@@ -21,9 +22,9 @@ def run_group(settings: GroupSettings, on_results: Callable[[Path], None] | None
     """Write `group/<analysis>/`. Unreadable people are left out, and raised at the end."""
     folder = settings.output_dir / "group" / settings.analysis
     _refuse_to_replace_other_work(folder, settings)
-    write_dataset_description(settings.output_dir, settings.bids_dir)
+    write_dataset_description(settings.output_dir, SourceLink(settings.bids_dir), relink=False)
     report_error = None
-    with drafting(folder) as draft:
+    with writing_to([settings.work_dir, settings.output_dir]), drafting(folder) as draft:
         failures = (apply_model if settings.apply else train_models)(settings, draft)
         try:
             _write_report(draft, settings)

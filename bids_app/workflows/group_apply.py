@@ -8,29 +8,38 @@ import numpy as np
 import pandas as pd
 
 from bids_app.errors import ExitCode, InputError
+from bids_app.formats.models import damaged
+from bids_app.inputs.phenotype_sex import SEXES
 from bids_app.learning.estimator import Classifier
 from bids_app.learning.saving import ModelDescription, load_model
 from bids_app.settings import GroupSettings
 from bids_app.study.cohort import Cohort
+from bids_app.study.comparability import SEX
 from bids_app.study.covariates import encode
 from bids_app.study.evaluation import Classifiers, count_outside, evaluate_test
 from bids_app.study.fitting import parcel_names, probabilities
-from bids_app.study.model_tables import denoising
 from bids_app.study.roster import members, start_roster
 from bids_app.study.score_tables import prediction_rows
-from bids_app.workflows.group_models import feature_bytes, read_within_memory, require_memory
+from bids_app.workflows.group_models import read_within_memory
 from bids_app.workflows.group_outputs import Outputs
+from bids_app.workflows.memory import applying_within_memory, require_memory
 
 
 def apply_model(settings: GroupSettings, folder: Path) -> list[str]:
     """Write the predictions into `folder`, and return what could not be read."""
     start, path = time.monotonic(), Path(str(settings.apply))
-    estimator = load_model(path).set_params(n_jobs=settings.nprocs)
+    require_memory(path.stat().st_size, f"opening {path.name}", settings)
+    estimator = load_model(path)
     description = _description(estimator, path)
+    named_target = next(filter(None, (item.table.target for item in settings.datasets)), None)
     settings = _settings_for(estimator, description, settings)
     cohort = _read_cohort(description, settings, path)
-    needed = feature_bytes(cohort, estimator) + path.stat().st_size
-    require_memory(needed, f"applying {path.name}", settings)
+    if named_target and cohort.people["label"].isna().all():
+        raise InputError(
+            f"Nobody has a usable value for --target {named_target}. Check the column."
+        )
+    threads = applying_within_memory(estimator, cohort, path, settings)
+    estimator.set_params(n_jobs=threads)
     # Everyone gets a prediction, also under a second id; `family` keeps the copies together.
     roster = start_roster(replace(cohort, duplicates=cohort.duplicates[:0]))
     people = roster.index[roster["status"] != "excluded"]
@@ -64,13 +73,31 @@ def _description(estimator: Classifier, path: Path) -> ModelDescription:
             f"{path} was saved without a description, so nothing says which atlas and confounds "
             "it needs. Save it again with one, or use it from Python."
         )
-    return estimator.description_
+    description = estimator.description_
+    if not description.describes(estimator):
+        raise damaged(path, "its description has other sizes than its arrays")
+    return replace(description, target=SEX) if description.classes == SEXES else description
 
 
 def _settings_for(
     estimator: Classifier, description: ModelDescription, settings: GroupSettings
 ) -> GroupSettings:
     """The model decides the features, the confounds and, unless one is named, the target."""
+    contradicted = {
+        "--models": settings.models not in (None, (estimator.name,)),
+        "--confounds": set(settings.confounds or description.confounds)
+        != set(description.confounds)
+        or (settings.confounds == () and description.confounds),
+        "--parcels": settings.parcels,
+        "--match": settings.match,
+        "--grid": settings.grids,
+    }
+    for flag in (flag for flag, given in contradicted.items() if given):
+        raise InputError(
+            f"{flag} cannot change a saved model, which predicts everyone as it was trained to. "
+            "Leave it out, or train a model with it.",
+            ExitCode.USAGE,
+        )
     datasets = settings.datasets
     if description.target != "sex":
         datasets = tuple(
@@ -91,19 +118,13 @@ def _settings_for(
 
 def _read_cohort(description: ModelDescription, settings: GroupSettings, path: Path) -> Cohort:
     try:
-        cohort = read_within_memory(settings, description.confounds, description.space)
-        description.check(cohort.space)
+        cohort = read_within_memory(settings, description.confounds, description)
     except InputError as error:
         needs = " and ".join([f"{description.space.name} features", *description.confounds])
         raise InputError(
             f"Cannot apply {path}, which needs {needs}. {error}", error.exit_code
         ) from error
-    people, (negative, positive) = cohort.people, description.classes
-    if unknown := sorted(set(people["label"].dropna()) - {negative, positive}):
-        raise InputError(
-            f"{path} predicts {negative} or {positive}, but these people's {settings.target} is "
-            f"{unknown[0]!r}. Recode the column, or name another with --target."
-        )
+    people = cohort.people
     for name, column in cohort.covariates.items():
         if name not in description.confound_levels and not pd.api.types.is_numeric_dtype(column):
             raise InputError(f"{path} needs numbers for {name}, but the column holds text. Fix it.")
@@ -113,7 +134,9 @@ def _read_cohort(description: ModelDescription, settings: GroupSettings, path: P
             ExitCode.NOTHING_SELECTED,
         )
     samples = tuple(people["sample"].dropna().unique())
-    return replace(cohort, classes=(negative, positive), external=samples)
+    return replace(
+        cohort, classes=(description.classes[0], description.classes[1]), external=samples
+    )
 
 
 def _predictions(
@@ -124,13 +147,17 @@ def _predictions(
     decisions: np.ndarray,
 ) -> pd.DataFrame:
     """One row for each person and classifier."""
+    if classifiers.parcels:
+        lacking = pd.DataFrame(cohort.lacking[people], columns=cohort.space.parcels)
+        unknown = lacking[list(classifiers.parcels)].to_numpy() | ~classifiers.trained
+        decisions = np.where(unknown, np.nan, decisions)
     repeated = people.repeat(decisions.shape[1])
     rows = prediction_rows(cohort, repeated, decisions.ravel(), probabilities(estimator, decisions))
     return rows.assign(
         model=classifiers.model,
         train=classifiers.train,
-        test=rows["sample"].to_numpy(),
-        parcel=classifiers.parcels * len(people) or None,
+        test=rows["sample"].array,
+        parcel=np.tile(np.array(classifiers.parcels or [None], object), len(people)),
     )
 
 
@@ -144,10 +171,4 @@ def _notes(description: ModelDescription, cohort: Cohort, outside: int) -> list[
     if outside:
         confounds = " or ".join(description.confounds)
         notes.append(f"{outside} people's {confounds} is outside the model's training range.")
-    here, there = denoising(cohort.datasets), description.denoising
-    if here and there and not set(here) <= set(there):
-        notes.append(
-            f"The model was trained on data denoised with {', '.join(there)}, and these were "
-            f"denoised with {', '.join(here)}."
-        )
     return notes

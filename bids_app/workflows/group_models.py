@@ -1,23 +1,18 @@
-"""Estimators set up as the options ask, and the memory that they need."""
+"""Estimators set up as the options ask."""
 
-import logging
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.learning.estimator import Classifier
 from bids_app.learning.registry import MODELS
-from bids_app.resources import MB
+from bids_app.learning.saving import ModelDescription
 from bids_app.settings import GroupSettings
 from bids_app.study.cohort import Cohort
 from bids_app.study.fitting import Fit
 from bids_app.study.training_sets import Prepared
 from bids_app.workflows.cohort import load_cohort
-
-logger = logging.getLogger(__name__)
-
-LIBRARY_BYTES = 450 * MB
+from bids_app.workflows.memory import reading_bytes, require_memory
 
 
 def plan_fits(cohort: Cohort, trainings: Sequence[Prepared], settings: GroupSettings) -> list[Fit]:
@@ -26,6 +21,12 @@ def plan_fits(cohort: Cohort, trainings: Sequence[Prepared], settings: GroupSett
     if unknown := sorted(set(settings.grids) - {"", *names}):
         raise InputError(
             f"--grid names the training set {unknown[0]!r}, but they are {', '.join(names)}.",
+            ExitCode.USAGE,
+        )
+    if settings.parcels and all(MODELS[name].single_unit for name in settings.models or ()):
+        raise InputError(
+            "--parcels selects among parcelwise classifiers, and --models trains none. Add "
+            "parcelwise to --models, or leave out --parcels.",
             ExitCode.USAGE,
         )
     options = {
@@ -52,43 +53,14 @@ def plan_fits(cohort: Cohort, trainings: Sequence[Prepared], settings: GroupSett
 
 
 def read_within_memory(
-    settings: GroupSettings, covariates: Sequence[str], trained_on: FeatureSpace | None = None
+    settings: GroupSettings, covariates: Sequence[str], model: ModelDescription | None = None
 ) -> Cohort:
     def check(n_people: int, n_features: int) -> None:
-        require_memory(4 * n_people * n_features, f"reading {n_people:,} people", settings)
-
-    return load_cohort(settings, covariates, trained_on=trained_on, before_reading=check)
-
-
-def within_memory(fits: Sequence[Fit], settings: GroupSettings) -> int:
-    """Return how many threads fit in --mem-mb, or refuse the job."""
-    threads = settings.nprocs
-    for fit in fits:
-        estimator = fit.estimator
-        size = len(fit.training.plan.people), fit.cohort.features.shape[1]
-        held = feature_bytes(fit.cohort, estimator) + estimator.fitted_bytes(*size)
-        task = estimator.task_bytes(*size)
-        require_memory(held + task, f"{estimator.name} on {size[0]:,} people", settings)
-        threads = min(threads, (settings.mem_mb * MB - LIBRARY_BYTES - held) // task)
-    if threads < settings.nprocs:
-        logger.info("Using %d of %d CPUs, to stay within --mem-mb.", threads, settings.nprocs)
-    return int(threads)
-
-
-def feature_bytes(cohort: Cohort, estimator: Classifier) -> int:
-    """A model that embeds the features holds a second copy."""
-    return cohort.features.nbytes * (1 if type(estimator).embed is Classifier.embed else 2)
-
-
-def require_memory(n_bytes: int, what: str, settings: GroupSettings) -> None:
-    needed = -(-(n_bytes + LIBRARY_BYTES) // MB)
-    if needed > settings.mem_mb:
-        raise InputError(
-            f"Not enough memory: {what} needs about {needed:,} MB, and this job is allowed "
-            f"{settings.mem_mb:,} MB. Raise --mem-mb or the job's limit, or use fewer people or "
-            "a coarser atlas.",
-            ExitCode.USAGE,
+        require_memory(
+            reading_bytes(n_people, n_features), f"reading {n_people:,} people", settings
         )
+
+    return load_cohort(settings, covariates, model=model, before_reading=check)
 
 
 def _parcel_positions(wanted: Sequence[str], space: FeatureSpace) -> list[int] | None:

@@ -52,6 +52,7 @@ class Outputs:
         self._notes: list[str] = []
         self._tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
         self._grids: dict[str, list[dict[str, Any]]] = {}
+        self._private: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.trained: dict[str, analysis.TrainingRecord] = {}
         self.evaluations: list[Evaluation] = []
         self.seconds: dict[str, float] = defaultdict(float)
@@ -59,6 +60,8 @@ class Outputs:
         logger.info("People: %d included, %d left out.", len(roster) - len(reasons), len(reasons))
         for reason, count in reasons.value_counts().head(REASONS_SHOWN).items():
             logger.info("  %d: %s", count, reason)
+        for warning in cohort.warnings:
+            logger.warning("%s", warning)
         self.note([*cohort.notes, *notes, *small_samples(roster, cohort.classes)])
 
     @contextmanager
@@ -85,9 +88,12 @@ class Outputs:
         grid = estimator.get_params().get("grid")
         if grid or classifiers.parcels:
             self._grids[plan.name] = [choice._asdict() for choice in candidates(grid)]
-        path = self._folder / "models" / (entity_name(**key) + EXTENSION)
-        save_model(estimator, path, model_tables.describe(fit, classifiers))
-        self.note(model_tables.cautions(fit))
+        if held := estimator.holds_people_:
+            self._private[classifiers.model, held].append(classifiers.train)
+        if not held or self._settings.save_training_data:
+            path = self._folder / ("private" if held else "models") / entity_name(**key)
+            description = model_tables.describe(fit, classifiers)
+            save_model(estimator, path.with_name(path.name + EXTENSION), description)
         for name, table in model_tables.model_tables(estimator, classifiers, space).items():
             self.add(name, table.assign(**key))
         if (pattern := model_tables.pattern_map(estimator, space)) is not None:
@@ -112,6 +118,12 @@ class Outputs:
 
     def finish(self, start: float) -> None:
         cohort, roster = self._cohort, self._roster
+        for (model, why), trains in self._private.items():
+            fate = "were not saved. --save-training-data saves them, to private/."
+            if self._settings.save_training_data:
+                fate = "are in private/. Share them only with those who may see the data."
+            names = ", ".join(trains)
+            self.note([f"The {model} models of {names} hold people's data, as {why}, and {fate}"])
         tables = {name: stack(parts) for name, parts in self._tables.items()}
         tables |= score_tables(self.evaluations)
         tables |= motion_tables(roster, cohort) if cohort.space.parcels else {}
@@ -148,7 +160,7 @@ class Outputs:
             "versions": {"parcelwise": __version__, "python": platform.python_version()}
             | {library: version(library) for library in LIBRARIES},
             "design": str(settings.design),
-            "target": settings.target,
+            "target": cohort.target,
             "classes": list(cohort.classes),
             "features": {"kind": space.kind, "name": space.name, "template": space.template},
             "models": list(settings.models or ()),
@@ -158,6 +170,7 @@ class Outputs:
             "datasets": cohort.datasets,
             "grids": self._grids,
             "families": not roster.loc[roster["status"] != "excluded", "family"].is_unique,
+            "warnings": cohort.warnings,
             "notes": self._notes,
             "settings": asdict(settings),
             "seconds": {step: round(seconds, 2) for step, seconds in self.seconds.items()},

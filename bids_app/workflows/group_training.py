@@ -24,8 +24,9 @@ from bids_app.study.fitting import Fit
 from bids_app.study.protocols import with_defaults
 from bids_app.study.training_sets import prepare
 from bids_app.study.ttests import ttests
-from bids_app.workflows.group_models import plan_fits, read_within_memory, within_memory
+from bids_app.workflows.group_models import plan_fits, read_within_memory
 from bids_app.workflows.group_outputs import Outputs
+from bids_app.workflows.memory import within_memory
 from bids_app.workflows.resuming import ResumingRunner, Workers, fit_key
 
 

@@ -6,6 +6,7 @@ from importlib import import_module
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.derivatives import write_dataset_description
+from bids_app.formats.scraps import writing_to
 from bids_app.progress import progress
 from bids_app.settings import CommonSettings, ParticipantSettings
 from bids_app.workflows.participant_jobs import Job, Ledger, Plan
@@ -22,10 +23,12 @@ FEATURE_KINDS = {
 def run_participant(settings: ParticipantSettings) -> None:
     """Finish every good scan, then raise one InputError that lists the others."""
     plan: Plan = import_module(FEATURE_KINDS[settings.features]).plan(settings)
-    write_dataset_description(settings.output_dir, plan.source, relink=True)
-    if plan.prepare:
-        plan.prepare()
-    run_jobs(plan.jobs, settings)
+    write_dataset_description(settings.output_dir, plan.source)
+    everyone = not settings.scans.participant_label
+    with writing_to([settings.work_dir, settings.output_dir], search=everyone):
+        if plan.prepare:
+            plan.prepare()
+        run_jobs(plan.jobs, settings)
     logger.info("Done. The features are in %s, ready for the group level.", settings.output_dir)
 
 
@@ -53,9 +56,10 @@ def run_jobs(jobs: Sequence[Job], settings: CommonSettings) -> None:
         run_workflow(due, ledger, workers, finished)
     if failures:
         lines = [f"- {name}: {failure}" for name, failure in sorted(failures.items())]
+        heading = f"{len(failures)} failed and kept any earlier result; the rest is finished."
         codes = {failure.exit_code for failure in failures.values()}
         raise InputError(
-            "\n".join([f"{len(failures)} failed; everything else is finished.", *lines]),
+            "\n".join([heading, *lines]),
             codes.pop() if len(codes) == 1 else ExitCode.BAD_DATA,
         )
 

@@ -14,16 +14,17 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from bids_app.atlases import Atlas, atlas_name, atlas_spaces, load_atlas, write_atlas
+from bids_app.atlases import Atlas, atlas_spaces, load_atlas, write_atlas
 from bids_app.errors import ExitCode, InputError
 from bids_app.features.connectome import Extraction, extract
 from bids_app.features.denoising import Strategy, choose_strategy
 from bids_app.features.quality import load_quality, save_quality
-from bids_app.formats.derivatives import RunFiles, source_uri, write_run
+from bids_app.formats.derivatives import RunFiles, SourceLink, write_run
 from bids_app.formats.volumes import reading_image
 from bids_app.inputs.bold.finding import find_runs
-from bids_app.inputs.bold.run import BoldRun
+from bids_app.inputs.bold.run import AROMA, BoldRun
 from bids_app.inputs.bold.series import MAX_VOLUMES, MAX_VOXELS
+from bids_app.inputs.origins.claiming import claim_output
 from bids_app.resources import MB
 from bids_app.settings import ParticipantSettings
 from bids_app.workflows.participant_jobs import Job, Ledger, Plan
@@ -39,26 +40,27 @@ def plan(settings: ParticipantSettings) -> Plan:
     """Find the runs, and describe the work without doing any."""
     settings = replace(settings, output_dir=settings.output_dir.resolve())
     # Regressing motion out of AROMA's output would put back the noise that AROMA removed.
-    needs_uncleaned = choose_strategy(settings.denoise, cleaned=True).motion
+    needs_uncleaned = choose_strategy(settings.denoise, AROMA).motion
     found = find_runs(settings, _spaces(settings), prefer_uncleaned=needs_uncleaned)
     spaces = sorted({run.space for run in found.runs if run.space})
     atlases = {space: load_atlas(settings.atlas, space) for space in spaces}
     checksums = {space: _checksum(atlas) for space, atlas in atlases.items()}
+    people = {_person(run.name) for run in found.runs}
+    source = claim_output(settings.output_dir, found.source, settings.features, people)
     pages = _Pages(settings)
     jobs, by_person = [], defaultdict(list)
     for run in found.runs:
         space = str(run.space)
-        jobs.append(_run_job(run, atlases[space], checksums[space], found.source, settings, pages))
+        jobs.append(_run_job(run, atlases[space], checksums[space], source, settings, pages))
         by_person[_person(run.name)].append(jobs[-1])
     for name, error in found.unusable.items():
-        stale = _other_results(name, atlas_name(settings.atlas), settings, pages)
-        jobs.append(Job(name=name, work=partial(_fail, error), obsoletes=stale, mem_mb=1))
+        jobs.append(Job(name=name, work=partial(_fail, error), mem_mb=1))
         if _person(name) in by_person:
             by_person[_person(name)].append(jobs[-1])
     if not settings.skip_reports:
         jobs += [pages.job(person, runs) for person, runs in by_person.items()]
     _announce(found.runs, settings)
-    return Plan(found.source, jobs, partial(_write_atlases, atlases.values(), settings.output_dir))
+    return Plan(source, jobs, partial(_write_atlases, atlases.values(), settings.output_dir))
 
 
 class _Pages:
@@ -92,12 +94,12 @@ def _run_job(
     run: BoldRun,
     atlas: Atlas,
     checksum: str,
-    source: Path,
+    source: SourceLink,
     settings: ParticipantSettings,
     pages: _Pages,
 ) -> Job:
     files = RunFiles(settings.output_dir, run.name, atlas.space, atlas.name)
-    strategy = choose_strategy(settings.denoise, cleaned=bool(run.cleaned))
+    strategy = choose_strategy(settings.denoise, run.cleaned)
     folder = pages.folder(_person(run.name))
     quality = None if settings.skip_reports else folder / f"{files.name}.npz.gz"
     return Job(
@@ -106,7 +108,7 @@ def _run_job(
             _extract_run, run, atlas, strategy, settings.min_coverage, source, files, quality
         ),
         sources=run.files,
-        recipe=repr((files, checksum, strategy, settings.min_coverage, run.cleaned, source)),
+        recipe=repr((files, checksum, strategy, settings.min_coverage, run.cleaned, source.name)),
         outputs=(*files.paths, quality) if quality else files.paths,
         obsoletes=_other_results(run.name, atlas.name, settings, pages),
         mem_mb=_memory_mb(run, atlas),
@@ -118,10 +120,14 @@ def _extract_run(
     atlas: Atlas,
     strategy: Strategy,
     min_coverage: float,
-    source: Path,
+    source: SourceLink,
     files: RunFiles,
     quality_file: Path | None,
 ) -> None:
+    # Taken first, in case a file changes while it is read.
+    sources = source.describe(
+        [path for path in run.files if path.suffix != ".json" and path.exists()]
+    )
     extraction = extract(run, atlas, strategy, min_coverage, mean_image=bool(quality_file))
     quality = extraction.quality
     write_run(
@@ -130,20 +136,18 @@ def _extract_run(
         timeseries=quality.denoised,
         connectome=quality.connectome,
         coverage=quality.coverage,
-        metadata=_metadata(run, extraction, source),
+        metadata=sources | _metadata(run, extraction),
     )
     if quality_file:
         save_quality(quality_file, replace(quality, name=files.name))
 
 
-def _metadata(run: BoldRun, extraction: Extraction, source: Path) -> dict[str, Any]:
+def _metadata(run: BoldRun, extraction: Extraction) -> dict[str, Any]:
     quality = extraction.quality
     steps = quality.framewise_displacement
     known = np.empty(0) if steps is None else steps[np.isfinite(steps)]
-    used = [path for path in run.files if path.suffix != ".json" and path.exists()]
     timing = {"RepetitionTime": quality.repetition_time} if quality.repetition_time else {}
     return {
-        "Sources": [source_uri(path, source) for path in used],
         "PriorCleaning": run.cleaned,
         "Denoising": quality.strategy,
         "Regressors": extraction.regressors,
@@ -167,8 +171,6 @@ def _other_results(
 ) -> tuple[str, ...]:
     """Match a run's results in any space, which the group level would count a second time."""
     person = _person(name)
-    if name == person:
-        return ()
     results = f"{glob.escape(name)}_space-*_atlas-{atlas}"
     folder = RunFiles(settings.output_dir, name, "", atlas).folder
     return (
@@ -181,13 +183,13 @@ def _other_results(
 def _spaces(settings: ParticipantSettings) -> tuple[str, ...]:
     spaces = atlas_spaces(settings.atlas, settings.atlas_space)
     for option, space in (("--space", settings.space), ("--assume-space", settings.assume_space)):
-        if space and space not in spaces:
+        if space and not any(space in (known, known.partition("+")[0]) for known in spaces):
             raise InputError(
                 f"{option} is {space}, but the atlas is to be had only in {' and '.join(spaces)}. "
                 f"Give an --atlas in {space}.",
                 ExitCode.USAGE,
             )
-    return (settings.space,) if settings.space else spaces
+    return (settings.space,) if settings.space in spaces else spaces
 
 
 def _memory_mb(run: BoldRun, atlas: Atlas) -> int:
@@ -212,7 +214,7 @@ def _checksum(atlas: Atlas) -> str:
 
 def _announce(runs: Sequence[BoldRun], settings: ParticipantSettings) -> None:
     for (space, cleaned), count in Counter((run.space, run.cleaned) for run in runs).items():
-        strategy = choose_strategy(settings.denoise, bool(cleaned)).name
+        strategy = choose_strategy(settings.denoise, cleaned).name
         history = f", cleaned by {cleaned}" if cleaned else ""
         logger.info("Runs in %s%s: %d. Denoising: %s.", space, history, count, strategy)
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import suppress
 from graphlib import TopologicalSorter
 from logging import ERROR, getLogger
 from pathlib import Path
@@ -13,7 +12,8 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from bids_app.errors import ExitCode, InputError
-from bids_app.workflows.participant_jobs import Job, Ledger, as_input_error, discard
+from bids_app.formats.files import partial_name
+from bids_app.workflows.participant_jobs import Job, Ledger, as_input_error
 
 # Without these, nipype asks a server for its latest version.
 os.environ.update(NIPYPE_NO_ET="1", NO_ET="1")
@@ -33,7 +33,7 @@ def run_workflow(jobs: Sequence[Job], ledger: Ledger, workers: int, finished: Fi
     """Run every job, and call `finished` with each and its failure, if any."""
     ledger.folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(
-        prefix="nipype-", dir=ledger.folder, ignore_cleanup_errors=True
+        prefix=partial_name("nipype"), dir=ledger.folder, ignore_cleanup_errors=True
     ) as private:
         workflow = build_workflow(jobs, ledger)
         workflow.base_dir = private
@@ -78,8 +78,6 @@ def _run_node(node: Node) -> InputError | None:
     except Exception as error:  # nipype could not keep its own files, or it wrapped a Ctrl-C
         if str(error).rstrip().endswith("KeyboardInterrupt"):
             raise KeyboardInterrupt from error
-        with suppress(OSError):
-            discard(node.inputs.job)
         return as_input_error(error)
 
 
@@ -117,7 +115,6 @@ class _EagerPlugin(PluginBase):
                         failure = future.result()
                     except BrokenExecutor:
                         pools[worker] = _new_pool()
-                        discard(node.inputs.job)
                         failure = InputError(
                             "Its worker was killed, most often for lack of memory. "
                             "Lower --nprocs or ask for more memory, and run again.",

@@ -9,7 +9,7 @@ from pathlib import Path
 from bids_app.atlases.template import brain_mask
 from bids_app.errors import ExitCode, InputError
 from bids_app.features.gray_matter import checked_map, reslice
-from bids_app.formats.derivatives import source_uri
+from bids_app.formats.derivatives import SourceLink
 from bids_app.formats.gray_matter_maps import (
     GRID_AFFINE,
     GRID_SHAPE,
@@ -19,6 +19,7 @@ from bids_app.formats.gray_matter_maps import (
 )
 from bids_app.formats.volumes import read_volume
 from bids_app.inputs.cat12_report import find_report, read_tiv
+from bids_app.inputs.origins.claiming import claim_output
 from bids_app.inputs.tissue_maps import KINDS, TissueMap, find_tissue_maps
 from bids_app.settings import ParticipantSettings
 from bids_app.workflows.participant_jobs import Job, Plan
@@ -27,6 +28,9 @@ logger = logging.getLogger(__name__)
 
 
 def plan(settings: ParticipantSettings) -> Plan:
+    if settings.bold_pattern:
+        message = "--bold-pattern cannot select gray-matter maps. Leave it out, or use BOLD runs."
+        raise InputError(message, ExitCode.USAGE)
     given = settings.bids_dir.resolve()
     root = given.parent if given.name == "mri" else given  # CAT12's reports lie beside mri/
     maps, unlike = find_tissue_maps(given, settings.scans, settings.space)
@@ -38,39 +42,41 @@ def plan(settings: ParticipantSettings) -> Plan:
             "%d of %d maps, such as %s, have no CAT12 report (cat_*.xml), so their TIV is unknown.",
             *(len(unreported), len(maps), unreported[0].path.name),
         )
-    jobs = [_reslicing_job(item, reports[item], root, settings) for item in maps]
+    people = {item.source.partition("_")[0] for item in maps}
+    source = claim_output(settings.output_dir, root, settings.features, people)
+    jobs = [_reslicing_job(item, reports[item], source, settings) for item in maps]
     jobs += [Job(name=item.source, work=partial(_refuse, item, maps[0])) for item in unlike]
-    return Plan(root, jobs)
+    return Plan(source, jobs)
 
 
 def _reslicing_job(
-    item: TissueMap, report: Path | None, root: Path, settings: ParticipantSettings
+    item: TissueMap, report: Path | None, source: SourceLink, settings: ParticipantSettings
 ) -> Job:
     output = map_path(settings.output_dir, item.source, item.space, item.kind)
     page = settings.output_dir / f"{item.source}_desc-{item.kind}.html"
     pages = () if settings.skip_reports else (page,)
     sources = (item.path, report) if report else (item.path,)
-    uris = [source_uri(path, root) for path in sources]
     return Job(
         name=f"{item.source}_space-{item.space}_desc-{item.kind}",
-        work=partial(_reslice_map, item, report, uris, output, *pages),
+        work=partial(_reslice_map, item, report, source, output, *pages),
         sources=sources,
-        recipe=" ".join(uris),
+        recipe=source.name,
         outputs=(output, sidecar_path(output), *pages),
         obsoletes=(glob.escape(str(page)),),
     )
 
 
 def _reslice_map(
-    item: TissueMap, report: Path | None, sources: list[str], output: Path, page: Path | None = None
+    item: TissueMap, report: Path | None, source: SourceLink, output: Path, page: Path | None = None
 ) -> None:
     tiv = read_tiv(report) if report else math.nan
+    sources = source.describe([path for path in (item.path, report) if path and path.exists()])
     values, affine = read_volume(item.path)
     resliced = reslice(checked_map(values, affine, str(item.path)), affine, GRID_SHAPE, GRID_AFFINE)
     metadata = {
         "Description": KINDS[item.kind],
         "MapKind": item.kind,
-        "Sources": sources,
+        **sources,
         "SourceShape": values.shape,
     }
     write_map(output, resliced, tiv, metadata)

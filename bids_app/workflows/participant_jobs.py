@@ -3,9 +3,8 @@
 import glob
 import hashlib
 import json
-import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -14,10 +13,10 @@ from filelock import FileLock
 
 from bids_app import __version__
 from bids_app.errors import ExitCode, InputError
-from bids_app.formats.files import PARTIAL_PREFIX, write_json
+from bids_app.formats.derivatives import SourceLink
+from bids_app.formats.files import half_replaced, together, write_json
+from bids_app.formats.scraps import LOCKS
 from bids_app.settings import CommonSettings
-
-_ABANDONED_AFTER_SECONDS = 600
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,7 +28,7 @@ class Job:
     sources: tuple[Path, ...] = ()
     recipe: str = ""  # every setting that shapes the outputs
     outputs: tuple[Path, ...] = ()
-    obsoletes: tuple[str, ...] = ()  # glob patterns of other files that this job makes stale
+    obsoletes: tuple[str, ...] = ()  # glob patterns of other files that its success makes stale
     after: tuple[str, ...] = ()  # jobs that must have ended, well or not
     mem_mb: int = 400
 
@@ -39,9 +38,9 @@ class Job:
 
 @dataclass(frozen=True)
 class Plan:
-    """What a feature kind has to do. `source` is the folder that the output links to."""
+    """What a feature kind has to do, and the dataset that the output then links to."""
 
-    source: Path
+    source: SourceLink
     jobs: list[Job]
     prepare: Callable[[], object] | None = None  # writes what the jobs share, such as the atlas
 
@@ -58,12 +57,14 @@ class Ledger:
         output_dir = settings.output_dir.resolve()
         folder = settings.work_dir.resolve() / f"participant-{_digest(str(output_dir))[:8]}"
         # Locks lie with the outputs, as programs that write them may differ in their work folder.
-        return cls(folder, output_dir / ".locks")
+        return cls(folder, output_dir / LOCKS)
 
     def is_done(self, job: Job) -> bool:
         try:
             record = json.loads(self._record(job).read_bytes())
         except (OSError, ValueError):
+            return False
+        if any(map(half_replaced, job.outputs[:1])):
             return False
         return record["inputs"] == _inputs(job) and all(
             path.exists() and record["outputs"].get(path.name) == _state(path)
@@ -71,7 +72,7 @@ class Ledger:
         )
 
     def do(self, job: Job) -> InputError | None:
-        """Do a job, and return why it failed. A job that fails leaves no output, old or new."""
+        """Do a job, and return why it failed. A job that fails leaves its earlier result."""
         try:
             self.locks.mkdir(parents=True, exist_ok=True)
             with FileLock(self.locks / _digest(job.name)):
@@ -83,25 +84,17 @@ class Ledger:
 
     def _redo(self, job: Job) -> None:
         inputs = _inputs(job)  # taken first, in case a source changes meanwhile
-        discard(job)
-        try:
+        with together(job.outputs[0]) if job.outputs else nullcontext():
             job.work()
-            outputs = {path.name: _state(path) for path in job.outputs}
-            write_json(self._record(job), {"inputs": inputs, "outputs": outputs})
-        except BaseException:
-            discard(job)
-            raise
+        stale = {Path(path) for pattern in job.obsoletes for path in glob.glob(pattern)}  # noqa: PTH207
+        for path in stale.difference(job.outputs):
+            path.unlink(missing_ok=True)
+        outputs = {path.name: _state(path) for path in job.outputs}
+        write_json(self._record(job), {"inputs": inputs, "outputs": outputs})
 
     def _record(self, job: Job) -> Path:
         # By its first output too, so that each atlas's result has a record of its own.
         return self.folder / "done" / f"{_digest(repr((job.name, job.outputs[:1])))}.json"
-
-
-def discard(job: Job) -> None:
-    """Remove a job's outputs, what it makes stale, and the scraps of a killed program."""
-    stale = [Path(path) for pattern in job.obsoletes for path in glob.glob(pattern)]  # noqa: PTH207
-    for path in (*job.outputs, *stale, *_scraps({path.parent for path in job.outputs})):
-        path.unlink(missing_ok=True)
 
 
 def as_input_error(error: BaseException) -> InputError:
@@ -112,15 +105,6 @@ def as_input_error(error: BaseException) -> InputError:
         remedy = "Check the free space and the permissions there, and run again."
         return InputError(f"{error.filename or 'A file'}: {error.strerror}. {remedy}", ExitCode.IO)
     return InputError(f"Unexpected {type(error).__name__}: {error}")
-
-
-def _scraps(folders: Iterable[Path]) -> list[Path]:
-    scraps = []
-    for path in (path for folder in folders for path in folder.glob(f"{PARTIAL_PREFIX}*")):
-        with suppress(FileNotFoundError):
-            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                scraps.append(path)
-    return scraps
 
 
 def _inputs(job: Job) -> str:

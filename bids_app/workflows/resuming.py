@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bids_app import learning
+from bids_app.formats import checksums
 from bids_app.formats.files import atomic
 from bids_app.learning.estimator import Classifier
 from bids_app.learning.training import Arrays, Context, Task, TrainingSet
@@ -80,12 +80,8 @@ def fit_key(
 @cache
 def code_digest() -> str:
     """Changes with the code that tasks run, even between releases."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(learning.__file__).parent.glob("*.py")):
-        digest.update(path.read_bytes())
-    for package in ("numba", "numpy", "scikit-learn", "scikit-optimize"):
-        digest.update(version(package).encode())
-    return digest.hexdigest()
+    libraries = map(version, ("numba", "numpy", "scikit-learn", "scikit-optimize"))
+    return " ".join([checksums.code_digest("learning"), *libraries])
 
 
 def _stored(path: Path) -> Arrays | None:

@@ -1,5 +1,7 @@
 import errno
+import gzip
 import json
+import zlib
 
 import pandas as pd
 import pytest
@@ -7,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bids_app import InputError
+from bids_app.formats.checksums import crc32
 from bids_app.formats.files import atomic
 from bids_app.formats.names import file_label
 from bids_app.formats.publishing import drafting
+from bids_app.formats.scraps import writing_to
 from bids_app.formats.tables import read_table, write_table
 
 HOSTILE = ["=1+1", "'=1", "'plain", "@a", "-1", "007", "NA", 'a"b', "a\tb", "é<b>", "None"]
@@ -61,3 +65,20 @@ def test_a_second_job_on_one_analysis_is_refused(tmp_path):
         with pytest.raises(InputError, match="Another job"), drafting(tmp_path / "main"):
             pass
     assert (tmp_path / "main" / "first.tsv").exists()
+
+
+def test_scraps_go_and_a_live_runs_unfinished_file_stays(tmp_path):
+    (tmp_path / "deep").mkdir()
+    scrap = tmp_path / "deep/.partial-0123abcd-x.tsv"
+    with writing_to([tmp_path]), atomic(tmp_path / "deep/live.tsv") as partial:
+        partial.touch()
+        scrap.touch()
+        with writing_to([tmp_path]):
+            assert partial.exists() and not scrap.exists()
+
+
+def test_a_checksum_is_that_of_the_unpacked_content(tmp_path):
+    content = bytes(range(256)) * 9000
+    (tmp_path / "a.nii").write_bytes(content)
+    (tmp_path / "a.nii.gz").write_bytes(gzip.compress(content))
+    assert crc32(tmp_path / "a.nii") == crc32(tmp_path / "a.nii.gz") == f"{zlib.crc32(content):08x}"

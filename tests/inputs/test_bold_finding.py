@@ -134,7 +134,7 @@ def test_confounds_are_matched_by_entities(tmp_path):
 
 def test_separate_echoes_are_not_guessed_between(tmp_path):
     touch(tmp_path, *(f"sub-01/func/sub-01_task-rest_echo-{echo}_{BOLD}" for echo in (1, 2)))
-    with pytest.raises(InputError, match="Pick an echo"):
+    with pytest.raises(InputError, match=r"echo-2.* pick one with --bids-filter-file"):
         found(tmp_path)
 
 

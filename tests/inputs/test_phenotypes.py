@@ -218,3 +218,65 @@ def test_measures_never_turn_into_categories():
         numbers_or_text(pd.Series([f"1\u00a0{400 + ml},5" for ml in range(20)]), "x")
     with pytest.raises(InputError, match="decimals or thousands"):
         numbers_or_text(pd.Series(["1,456", "998"]), "x")
+
+
+@pytest.mark.parametrize(
+    ("written", "years"),
+    [
+        ([0, 31, 27], [None, 31, 27]),
+        ([0, 1, 2], [0, 1, 2]),
+        ([99, 21, 27], [None, 21, 27]),
+        ([99, 21, 80], [99, 21, 80]),
+    ],
+)
+def test_an_age_that_stands_for_unknown(tmp_path, written, years):
+    assert values(read(tmp_path, age=written).age) == years
+
+
+def test_a_plain_age_is_found_beside_others(tmp_path):
+    people = read(tmp_path, age=[12, 14], age_months=[150, 170], age_at_scan=[12.5, 14.2])
+    assert values(people.age) == [12, 14]
+
+
+def test_a_sidecar_that_contradicts_its_table_is_refused(tmp_path):
+    swapped = {"sex": {"Levels": {"F": "male", "M": "female"}}}
+    with pytest.raises(InputError, match=r"contradicts.*--sex-coding"):
+        read(tmp_path, swapped, sex=["F", "M"])
+    coding = {"sex_coding": {"F": "female", "M": "male"}}
+    assert values(read(tmp_path, swapped, coding, sex=["F", "M"]).sex) == ["female", "male"]
+    with pytest.raises(InputError, match="contradicts"):
+        read(tmp_path, {"sex": {"Levels": {"1": "male", "2": "male"}}}, sex=[1, 2])
+    with pytest.raises(InputError, match="months by its name, but in years"):
+        read(
+            tmp_path,
+            {"age_months": {"Units": "years"}},
+            {"age_column": "age_months"},
+            age_months=[30],
+        )
+
+
+def test_a_row_without_a_session_is_one_among_the_others(tmp_path):
+    path = tmp_path / "participants.tsv"
+    path.write_text("participant_id\tsession\tsex\tage\na\t1\tF\t20\na\t2\tF\t22\na\tn/a\tF\t30\n")
+    assert values(read_phenotypes(path).age) == [24]
+
+
+def test_a_repeated_name_matters_only_if_it_is_used(tmp_path):
+    path = tmp_path / "participants.tsv"
+    path.write_text("participant_id\tsex\tscore\tscore\na\tF\t1\t2\n")
+    assert read_phenotypes(path).iloc[0][["score (1)", "score (2)"]].tolist() == ["1", "2"]
+    with pytest.raises(InputError, match="two different columns named 'score'"):
+        read_phenotypes(path, target="score")
+
+
+@pytest.mark.parametrize(
+    "pointer",
+    [
+        "../.git/annex/objects/aa/SHA256E-s1--0.tsv",
+        "version https://git-lfs.github.com/spec/v1\nsize 3\n",
+    ],
+)
+def test_a_table_that_was_not_fetched_is_called_so(tmp_path, pointer):
+    (tmp_path / "participants.tsv").write_text(pointer)
+    with pytest.raises(InputError, match="has not been fetched"):
+        read_phenotypes(tmp_path / "participants.tsv")

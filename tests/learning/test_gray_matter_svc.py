@@ -133,7 +133,7 @@ def test_the_optimiser_homes_in_on_a_narrow_peak():
         misses.append(np.hypot(*np.log10([C / 27.3, gamma / 2.4e-5])) if kernel == "rbf" else 2)
         return np.exp(-(misses[-1] ** 2) / 4)
 
-    maximise(score, 60, seed=0)
+    maximise(score, ["linear", "rbf"], 60, seed=0)
     # A random point comes this close once in 450 tries.
     assert len(misses) == 60
     assert np.sum(np.array(misses) < 0.2) >= 5

@@ -129,14 +129,15 @@ def test_data_that_do_not_match_are_refused(name, people, saved):
 @pytest.mark.parametrize(
     ("trained", "changes", "reason"),
     [
-        (ATLAS, {"kind": "gray-matter"}, "takes connectome features"),
-        (ATLAS, {"name": "Other"}, "the atlas 'Six'"),
+        (ATLAS, {"kind": "gray-matter"}, "one has connectome features"),
+        (ATLAS, {"name": "Other", "numbered": True}, "different atlases, Six"),
         (ATLAS, {"parcels": tuple("abc")}, "6 parcels"),
-        (ATLAS, {"parcels": tuple("acbdeé")}, "parcel 2 is 'b'"),
-        (ATLAS, {"image": ATLAS.image[::-1]}, "lie elsewhere"),
+        (ATLAS, {"parcels": tuple("acbdeé")}, "same names to different regions"),
+        (ATLAS, {"image": ATLAS.image[::-1]}, "same names to different regions"),
+        (ATLAS, {"affine": np.diag([-30, 30, 30, 1])}, "same names to different regions"),
         (MASK, {"template": "MNI152NLin6Asym"}, "in MNI152NLin6Asym"),
-        (MASK, {"name": "probseg"}, "kind 'mwp1'"),
-        (MASK, {"image": np.ones((3, 1, 5))}, "grid or brain mask"),
+        (MASK, {"name": "probseg"}, "kind mwp1"),
+        (MASK, {"image": np.ones((3, 1, 5))}, "grids or brain masks"),
     ],
 )
 def test_another_feature_space_is_refused(trained, changes, reason):
@@ -214,3 +215,33 @@ def test_a_large_array_is_written_and_read_without_a_copy(tmp_path):
     finally:
         tracemalloc.stop()
     assert np.array_equal(arrays["large"], large)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("spoil", [lambda a: a[..., :-1], lambda a: a * np.inf, lambda a: a[None]])
+def test_wrong_shapes_and_values_that_are_not_finite_are_refused(name, spoil, saved, tmp_path):
+    header, arrays = read_model(saved / name)
+    fitted = [key for key in arrays if key.startswith("model/") and arrays[key].dtype.kind == "f"]
+    spoilt = [key for key in fitted if arrays[key].size and arrays[key].ndim]
+    assert len(spoilt) >= 6
+    for key in spoilt:
+        with np.errstate(invalid="ignore"):
+            write_model(tmp_path / "bad", header, arrays | {key: spoil(arrays[key])})
+        with pytest.raises(InputError, match="damaged"):
+            load_model(tmp_path / "bad")
+
+
+def test_a_model_says_whether_it_holds_people(people):
+    edges, sex, age = people
+    assert "RBF" in GrayMatterSVC(grid=RBF).fit(edges, sex).holds_people_
+    assert not WholeBrainClassifier().fit(edges, sex, age).holds_people_
+    alone_at_a_site = np.arange(60) == 7
+    assert "singles out" in WholeBrainClassifier().fit(edges, sex, alone_at_a_site).holds_people_
+
+
+def test_an_edge_that_one_person_has_is_not_stored(people):
+    edges, sex, _ = people
+    edges = edges.copy()
+    edges[1:, 3] = np.nan
+    arrays = GrayMatterSVC(grid=LINEAR).fit(edges, sex).to_arrays()
+    assert np.isnan(arrays["means"]).tolist() == [edge == 3 for edge in range(15)]

@@ -15,6 +15,7 @@ from bids_app.reports.results import Results, beats_chance
 
 def results(**rows):
     record = {
+        "warnings": [],
         "design": "cross-sample",
         "target": "sex",
         "models": ["whole-brain"],

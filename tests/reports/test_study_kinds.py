@@ -78,7 +78,7 @@ def test_a_saved_model(study, one_sample, tmp_path, open_page, cells, kind, labe
     table = pd.read_csv(study / "participants.tsv", sep="\t")
     columns = ["participant_id", "age", *["sex"] * labelled]
     table[columns].to_csv(tmp_path / "people.tsv", sep="\t", index=False)
-    model = next((one_sample.parent / "models").glob(f"model-{kind}_*"))
+    model = next(one_sample.parent.glob(f"*/model-{kind}_*.npz"))
     report = analyse(
         study, tmp_path / "out", "--apply", model, "--phenotypes", tmp_path / "people.tsv"
     )

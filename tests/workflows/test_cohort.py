@@ -10,6 +10,7 @@ import pytest
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.gray_matter_maps import GRID_SHAPE, map_path, write_map
+from bids_app.learning.saving import ModelDescription
 from tests.cohort_files import (
     PARCELS,
     UPPER,
@@ -22,7 +23,8 @@ from tests.cohort_files import (
     save_people,
 )
 
-MODELS_SPACE = FeatureSpace(kind="connectome", name="Toy", parcels=tuple(PARCELS))
+SPACE = FeatureSpace(kind="connectome", name="Toy", parcels=tuple(PARCELS))
+MODEL = ModelDescription(SPACE, "all", "sex", ("female", "male"))
 
 
 @pytest.fixture
@@ -129,13 +131,13 @@ def test_gender_is_said_to_stand_in(root):
 
 def test_applying_a_model_needs_no_labels_or_table(root):
     save_dataset(root, sex=["F", "n/a", "M", "x"])
-    assert set(load(root, trained_on=MODELS_SPACE).people.reason) == {""}
+    assert set(load(root, model=MODEL).people.reason) == {""}
     (root / "participants.tsv").unlink()
-    cohort = load(root, covariates=[], trained_on=MODELS_SPACE)
+    cohort = load(root, covariates=[], model=MODEL)
     assert list(cohort.people.row) == [0, 1, 2, 3]
     assert cohort.people.label.isna().all()
     with pytest.raises(InputError, match=r"no values for 'age'.*--phenotypes"):
-        load(root, trained_on=MODELS_SPACE)
+        load(root, model=MODEL)
     with pytest.raises(InputError, match="--phenotypes") as error:
         load(root)
     assert error.value.exit_code == ExitCode.MISSING_INPUT

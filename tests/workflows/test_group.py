@@ -55,7 +55,7 @@ def data(simulated, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def results(data, tmp_path_factory):
-    return group(data, tmp_path_factory.mktemp("out"), *BY_SITE)
+    return group(data, tmp_path_factory.mktemp("out"), *BY_SITE, "--save-training-data")
 
 
 def test_every_table_has_its_columns_and_a_dictionary(results):
@@ -146,8 +146,8 @@ def test_changing_the_test_people_changes_no_model(simulated, results, tmp_path)
     people.loc[external, "age"] += 17
     people.loc[external, "sex"] = people.sex[external].sample(frac=1, random_state=0).values
     write_connectomes(tmp_path / "study", people[:-3], edges[:-3])
-    changed = group(tmp_path / "study", tmp_path / "out", *BY_SITE)
-    pattern = "models/*train-compound*"
+    changed = group(tmp_path / "study", tmp_path / "out", *BY_SITE, "--save-training-data")
+    pattern = "*/*train-compound*.npz"
     assert contents(changed, pattern) == contents(results, pattern)
     assert contents(changed, "summary.tsv") != contents(results, "summary.tsv")
 
@@ -192,6 +192,7 @@ def test_a_killed_run_resumes_to_the_same_tables(data, results, tmp_path):
     before = [path.stat().st_mtime_ns for path in done]
     assert contents(group(data, tmp_path, *BY_SITE)) == contents(results)
     assert [path.stat().st_mtime_ns for path in done] == before
+    assert not [*tmp_path.rglob(".partial-*"), *tmp_path.rglob("run-*")]
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_tables(data, results, tmp_path):
@@ -339,7 +340,7 @@ class TestApply:
 
     @pytest.mark.parametrize("model", ["parcelwise", "whole-brain"])
     def test_it_repeats_the_external_test(self, results, new_people, tmp_path, model):
-        path = results / "models" / f"model-{model}_train-compound.npz"
+        (path,) = results.glob(f"*/model-{model}_train-compound.npz")
         folder = group(new_people(), tmp_path / "out", "--apply", path)
         for name in ("accuracy", "summary"):
             original = read_table(results, name).drop(columns="unseen", errors="ignore")
@@ -351,14 +352,14 @@ class TestApply:
 
     def test_it_needs_no_labels(self, simulated, results, new_people, tmp_path):
         people, edges = simulated
-        path = results / "models" / "model-parcelwise_train-A.npz"
+        path = results / "private" / "model-parcelwise_train-A.npz"
         folder = group(new_people("sex"), tmp_path / "out", "--apply", path)
         expected = load_model(path).predict(edges[-41:], confounds=people.age[-41:])
         assert list(read_table(folder, "predictions").predicted) == list(expected.ravel())
         assert read_table(folder, "summary").empty
 
     def test_parcels_in_another_order_are_aligned(self, results, new_people, tmp_path):
-        path = results / "models" / "model-parcelwise_train-A.npz"
+        path = results / "private" / "model-parcelwise_train-A.npz"
         expected = contents(group(new_people(), tmp_path / "same", "--apply", path))
         for matrix in (tmp_path / "X").rglob("*_relmat.tsv"):
             pd.read_table(matrix, index_col=0).iloc[::-1, ::-1].to_csv(matrix, sep="\t")
@@ -373,7 +374,7 @@ class TestApply:
         people = simulated[0][:8]
         write_connectomes(tmp_path / "other", people, simulate_connectomes(people, 12))
         path = results / "models" / "model-whole-brain_train-all.npz"
-        with pytest.raises(InputError, match="20 parcels, and theirs has 12"):
+        with pytest.raises(InputError, match="20 parcels and Simulated with 12"):
             group(tmp_path / "other", tmp_path / "out", "--apply", path)
 
     def test_it_never_replaces_the_analysis_that_trained_it(self, data, results):

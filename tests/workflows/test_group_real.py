@@ -19,7 +19,10 @@ def test_abide_runs_with_each_scan_once_and_its_constant_parcels_reported(real_d
     folder = level("group", real_dataset("abide"), tmp_path, *options)
     assert read_table(folder, "participants").reason.str.startswith("the same scan").sum() == 2
     assert any("constant" in note for note in read_record(folder)["notes"])
-    assert read_table(folder, "accuracy").balanced_accuracy.between(0, 1).all()
+    scores = read_table(folder, "accuracy").dropna(subset="balanced_accuracy")
+    assert scores.balanced_accuracy.between(0, 1).all()
+    parcels = read_table(folder, "parcels").query("missing_fraction == 0").parcel
+    assert scores.parcel.value_counts()[parcels].nunique() == 1
 
 
 def test_changing_the_gray_matter_holdout_changes_no_model(real_dataset, tmp_path):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,8 @@ import pytest
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats import derivatives
+from bids_app.formats.files import half_replaced
+from bids_app.settings import ScanSelection
 from bids_app.workflows.participant import _count_workers, run_jobs, run_participant
 from bids_app.workflows.participant_jobs import Job
 from tests.bold_scans import (
@@ -108,13 +111,15 @@ def lose_confounds(image):
         (lambda image: save_image(image, 0 * Scan().parcels_only()), "covers only 0"),
     ],
 )
-def test_a_bad_run_is_named_stops_no_other_and_leaves_no_old_result(study, damage, cause):
+def test_a_bad_run_is_named_stops_no_other_and_keeps_its_earlier_result(study, damage, cause):
     run_participant(replace(study, denoise="none"))
+    earlier = {path: path.read_bytes() for path in study.output_dir.glob("sub-2/func/*")}
     damage(image_of(study, 2))
     with pytest.raises(InputError, match=f"1 failed.*\n- sub-2_task-rest: .*{cause}"):
         run_participant(study)
+    assert {path: path.read_bytes() for path in study.output_dir.glob("sub-2/func/*")} == earlier
+    shutil.rmtree(study.output_dir / "sub-2")
     assert_right(study, [1, 3])
-    assert not list(study.output_dir.glob("sub-2/func/*"))
 
 
 def test_a_rerun_recomputes_only_what_changed(study):
@@ -146,7 +151,7 @@ def test_pages_follow_their_runs(study):
     cut(image_of(study, 2))
     with pytest.raises(InputError, match="1 failed"):
         run_participant(with_pages)
-    assert sorted(written(study, "*.html")) == ["sub-1", "sub-3"]
+    assert sorted(written(study, "*.html")) == ["sub-1", "sub-2", "sub-3"]
 
 
 def test_a_run_has_results_in_one_space_only(study, tmp_path):
@@ -164,12 +169,14 @@ def test_a_full_disk_leaves_nothing_half_written(study, monkeypatch):
             partial_file.write_text("Node\tpar")
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    run_participant(replace(study, denoise="none"))
+    earlier = {path: path.read_bytes() for path in study.output_dir.glob("sub-*/func/*")}
     with monkeypatch.context() as patch:
         patch.setattr(derivatives, "write_relmat", fill_up)
         with pytest.raises(InputError, match=r"relmat\.tsv: No space left") as caught:
             run_participant(study)
     assert caught.value.exit_code == ExitCode.IO
-    assert not list(study.output_dir.glob("sub-*/func/*"))
+    assert {path: path.read_bytes() for path in study.output_dir.glob("sub-*/func/*")} == earlier
     run_participant(study)
     assert_right(study, [1, 2, 3])
 
@@ -196,12 +203,13 @@ def replace(self, target):
 PosixPath.replace = replace
 """
     assert start(study, prelude).wait() == -signal.SIGKILL
-    assert not list(study.output_dir.glob("sub-2/func/sub-*relmat.tsv"))
-    (scrap,) = study.output_dir.glob("sub-2/func/.partial-*")
-    os.utime(scrap, (0, 0))
+    (matrix,) = study.output_dir.glob("sub-2/func/sub-*relmat.tsv")
+    assert half_replaced(matrix) and list(study.output_dir.glob("sub-2/func/.partial-*"))
+    run_participant(replace(study, scans=ScanSelection(participant_label=("3",))))
+    assert not list(study.output_dir.rglob(".partial-*"))
     run_participant(study)
     assert_right(study, [1, 2, 3])
-    assert not scrap.exists()
+    assert not list(study.output_dir.glob("sub-*/func/.*"))
 
 
 def test_programs_can_share_a_folder_and_use_no_network_or_database(study):
@@ -220,7 +228,7 @@ sys.addaudithook(
         scan = Scan(number)
         expected = {"wm-csf": scan.connectome, "none": np.corrcoef(scan.signals.T)}
         np.testing.assert_allclose(matrix, expected[sidecars[name]["Denoising"]], atol=1e-4)
-    assert not [*study.output_dir.rglob(".partial-*"), *study.work_dir.rglob("nipype-*")]
+    assert not list(study.output_dir.rglob(".partial-*"))
 
 
 def test_a_killed_worker_costs_only_its_own_job(study, tmp_path):

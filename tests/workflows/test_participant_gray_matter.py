@@ -9,9 +9,10 @@ from nibabel.affines import apply_affine, from_matvec
 from bids_app.cli.main import run
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.gray_matter_maps import GRID_AFFINE, GRID_SHAPE, read_map, sidecar_path
-from bids_app.inputs.gray_matter import find_gray_matter
-from bids_app.inputs.tissue_maps import find_tissue_maps
+from bids_app.inputs.feature_kinds import find_features
+from bids_app.inputs.tissue_maps import DEFAULT_SPACE, find_tissue_maps
 from bids_app.settings import ScanSelection
+from tests.cohort_files import group_options
 
 LAS = np.diag([-1.5, 1.5, 1.5])
 CAT12_GRID = (113, 137, 113), from_matvec(LAS, [84, -120, -72])
@@ -46,6 +47,11 @@ def extract(source, out, *options, pages=False):
     flags = ["--features", "gray-matter", "--nprocs", "1", *([] if pages else ["--skip-reports"])]
     run([str(source), str(out), "participant", *flags, *map(str, options)])
     return sorted(out.glob("sub-*/**/*.nii.gz"))
+
+
+def find_maps(tmp_path, *options):
+    settings = group_options(tmp_path / "in", "--features", "gray-matter", *options)
+    return find_features(settings.datasets[0], settings)
 
 
 def touch(root, *names):
@@ -147,7 +153,6 @@ def test_selection(tmp_path):
     selection = ScanSelection(
         participant_label=("2",),
         session_label=("b",),
-        task=("rest",),
         bids_filter_file=root / "filter.json",
     )
     assert [item.path for item in find_tissue_maps(root, selection)[0]] == [root / names[-1]]
@@ -155,6 +160,51 @@ def test_selection(tmp_path):
         with pytest.raises(InputError, match=r"map for 3|session c") as refusal:
             find_tissue_maps(root, ScanSelection(**wrong))
         assert refusal.value.exit_code == ExitCode.NOTHING_SELECTED
+
+
+def test_a_selection_that_cannot_be_applied_is_refused(tmp_path):
+    root = touch(tmp_path, "mri/mwp1sub-1_T1w.nii")
+    for wrong, cause in (
+        ({"task": ("rest",)}, "no task"),
+        ({"session_label": ("a",)}, "session a"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            find_tissue_maps(root, ScanSelection(**wrong))
+
+
+@pytest.mark.parametrize(
+    ("names", "source", "kind"),
+    [
+        (["mwp1rsub-01_ses-1_T1w.nii", "mwp1avg_sub-01_ses-1_T1w.nii"], "sub-01_ses-1", "mwp1"),
+        (["mwmwp1rsub-01_ses-2_T1w.nii"], "sub-01_ses-2", "mwmwp1"),
+        (["mwmwp1rS7.nii"], "sub-S7", "mwmwp1"),
+        (["mwp1rS7.nii", "avg_S7.nii"], "sub-S7", "mwp1"),
+        (["mwp1rose.nii"], "sub-rose", "mwp1"),
+        (
+            [f"sub-01_space-{DEFAULT_SPACE}-nonlinear-modulated_label-GM_probseg.nii"],
+            "sub-01",
+            "mwp1",
+        ),
+        ([f"sub-01_space-{DEFAULT_SPACE}-nonlinear_label-GM_probseg.nii.gz"], "sub-01", "wp1"),
+    ],
+)
+def test_longitudinal_and_t1prep_names(tmp_path, names, source, kind):
+    (found,), others = find_tissue_maps(touch(tmp_path, *names), EVERYONE)
+    assert (found.source, found.kind, found.space, others) == (source, kind, DEFAULT_SPACE, [])
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["mri/mwp1T1.nii"], "whose map"),
+        (["data/mri/mwp1T1.nii"], "whose map"),
+        (["mwp1S_1.nii", "mwp1S-1.nii.gz"], "both maps of sub-S1"),
+        (["a/mwp1sub-1_T1w.nii", "b/mwp1sub-1_T1w.nii.gz"], "both maps of sub-1"),
+    ],
+)
+def test_maps_that_name_nobody_or_share_a_name_are_refused(tmp_path, names, cause):
+    with pytest.raises(InputError, match=cause):
+        find_tissue_maps(touch(tmp_path, *names), EVERYONE)
 
 
 def test_no_maps_and_rival_maps_are_explained(tmp_path):
@@ -220,8 +270,7 @@ def test_the_group_level_averages_a_persons_runs_inside_the_brain(tmp_path):
     write_scan(tmp_path / "in/mri/mwp1sub-1_run-1_T1w.nii", 1400)
     write_scan(tmp_path / "in/mri/mwp1sub-1_run-2_T1w.nii", 1500, change=lambda v: 2 * v)
     paths = extract(tmp_path / "in", tmp_path / "out")
-    assert find_gray_matter(tmp_path / "in", EVERYONE, None) is None
-    source = find_gray_matter(tmp_path / "out", EVERYONE, None)
+    source = find_maps(tmp_path)
     assert (source.space.kind, source.space.name) == ("gray-matter", "mwp1")
     assert 1700 < source.n_features * 27 / 1000 < 2000  # the template's brain, in ml
     person = source.read(source.files["sub-1"], source.space)
@@ -241,18 +290,19 @@ def test_the_group_level_averages_a_persons_runs_inside_the_brain(tmp_path):
     ],
 )
 def test_the_group_level_never_mixes_unlike_maps(tmp_path, second, cause, choice):
-    for folder, name in (("one", "mwp1sub-1_acq-a_T1w.nii"), ("two", second)):
-        extract(write_scan(tmp_path / folder / name).parent, tmp_path / "out")
+    for name in ("mwp1sub-1_acq-a_T1w.nii", second):
+        write_scan(tmp_path / "in" / name)
+        (tmp_path / "kind.json").write_text(json.dumps({"t1w": {"desc": name.split("sub")[0]}}))
+        extract(tmp_path / "in", tmp_path / "out", "--bids-filter-file", tmp_path / "kind.json")
     with pytest.raises(InputError, match=f"differ in their {cause}"):
-        find_gray_matter(tmp_path / "out", EVERYONE, None)
+        find_maps(tmp_path)
     (tmp_path / "filter.json").write_text(json.dumps({"t1w": choice}))
-    selection = ScanSelection(bids_filter_file=tmp_path / "filter.json")
-    (paths,) = find_gray_matter(tmp_path / "out", selection, None).files.values()
+    (paths,) = find_maps(tmp_path, "--bids-filter-file", tmp_path / "filter.json").files.values()
     assert [path.name.split("_space")[0] for path in paths] == ["sub-1_acq-a"]
 
 
 def test_a_model_applies_to_either_cat12_grid_and_to_no_other_kind(gray_matter_demo, tmp_path):
-    (model,) = (gray_matter_demo.analysis / "models").glob("model-gray-matter_*")
+    (model,) = gray_matter_demo.analysis.glob("*/model-gray-matter_*.npz")
 
     def apply(kind):
         folders = [str(tmp_path / kind), str(tmp_path / f"{kind}-out")]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +78,18 @@ def read_confounds(run: BoldRun, length: int) -> Confounds:
                 f"{confounds.origin} has {len(values)} rows, but {run.image.name} has {length} "
                 "volumes. If volumes were cut from one, cut them from the other too."
             )
-    return confounds
+    return replace(confounds, columns=confounds.columns | _displacement(confounds.columns))
+
+
+def _displacement(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Compute the framewise displacement from the motion parameters, where none is given."""
+    if not columns.keys() >= set(MOTION):
+        return {}
+    steps = np.abs(np.diff([columns[name] for name in MOTION], prepend=np.nan))
+    computed = steps[:3].sum(0) + HEAD_RADIUS_MM * steps[3:].sum(0)
+    given = columns.get(DISPLACEMENT, computed)
+    # A column of zeros is as empty as one of n/a.
+    return {DISPLACEMENT: np.where(np.isnan(given) | ~(given > 0).any(), computed, given)}
 
 
 def _read_table(path: Path) -> dict[str, np.ndarray]:
@@ -114,5 +125,4 @@ def _read_motion(file: MotionFile) -> dict[str, np.ndarray]:
         ) from error
     if file.degrees:
         columns |= {name: np.radians(columns[name]) for name in MOTION[3:]}
-    steps = np.abs(np.diff([columns[name] for name in MOTION], prepend=np.nan))
-    return columns | {DISPLACEMENT: steps[:3].sum(0) + HEAD_RADIUS_MM * steps[3:].sum(0)}
+    return columns

@@ -69,6 +69,11 @@ def find_runs(
             runs.append(_choose(versions, spaces, prefer_uncleaned))
         except InputError as error:
             unusable[min(versions, key=lambda image: image.rank).name] = error
+    by_name = defaultdict(list)
+    for run in runs:
+        by_name[run.name.casefold()].append(run)  # some file systems ignore letter case
+    runs = [alike[0] for alike in by_name.values() if len(alike) == 1]
+    unusable |= {alike[0].name: _one_name(*alike[:2]) for alike in by_name.values() if alike[1:]}
     if not runs:
         name, first = next(iter(unusable.items()))
         message = f"None of the {len(unusable)} runs can be used. {name}: {first}"
@@ -84,24 +89,37 @@ def _choose(versions: list[BoldRun], spaces: Sequence[str], prefer_uncleaned: bo
     def order(image: BoldRun) -> tuple:
         return prefer_uncleaned and image.cleaned == AROMA, spaces.index(image.space), image.rank
 
+    if elsewhere := [image for image in versions if image.image.parent != versions[0].image.parent]:
+        raise _one_name(versions[0], elsewhere[0])
     usable = sorted((image for image in versions if image.space in spaces), key=order)
     if not usable:
         found = sorted({image.space or "native space" for image in versions})
+        cohorts = [space for space in found if space.partition("+")[0] in spaces]
         raise InputError(
             f"{versions[0].image} is there only in {' and '.join(found)}, and is needed in "
             f"{' or '.join(spaces)} to fit the atlas. Normalise it to that space (fMRIPrep: "
             "--output-spaces), or give an --atlas and --space that the data have."
+            + (
+                f" If the atlas is that cohort's, add --atlas-space {cohorts[0]}."
+                if cohorts
+                else ""
+            )
         )
     best = usable[0]
     for other in usable[1:]:
         different = other.entities.get("echo") != best.entities.get("echo")
         # run-1 beside run-01 is harmless. Two echoes, or two matches of a pattern, are not.
         if order(other) == order(best) and (different or not best.rank):
-            raise InputError(
-                f"{best.image} and {other.image} could each be this run. Pick an echo with "
-                "--bids-filter-file, or tell them apart in --bold-pattern with {run} or {session}."
-            )
+            raise _one_name(best, other)
     return best
+
+
+def _one_name(first: BoldRun, second: BoldRun) -> InputError:
+    return InputError(
+        f"{first.image} and {second.image} could each be this run, {first.name}: labels keep only "
+        "letters and digits. Rename one, pick one with --bids-filter-file, or tell them apart in "
+        "--bold-pattern with {run} or {session}."
+    )
 
 
 def _find_images(settings: ParticipantSettings) -> tuple[Path, list[BoldRun]]:
@@ -127,6 +145,12 @@ def _find_images(settings: ParticipantSettings) -> tuple[Path, list[BoldRun]]:
 
 def _person_around(folder: Path) -> Path | None:
     if (folder / "MNINonLinear").is_dir():
+        if not re.search(r"^sub-|\d{3}", folder.name):
+            raise InputError(
+                f"{folder} is one person's folder, but {folder.name!r} is not their id. Give the "
+                f"folder above it as BIDS_DIR. In a container, mount theirs as {folder}/ID.",
+                ExitCode.USAGE,
+            )
         return folder
     if folder.name == "func":
         folder = folder.parent

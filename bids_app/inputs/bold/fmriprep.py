@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bids_app.inputs.bold.run import AROMA, FIX, BoldRun, TissueMap, identity
-from bids_app.inputs.entities import Entities, file_entities
+from bids_app.inputs.entities import Entities, file_entities, full_space
 from bids_app.inputs.selection import person_folders
 from bids_app.settings import ParticipantSettings
 
@@ -34,7 +34,7 @@ def find(root: Path, settings: ParticipantSettings) -> Iterator[BoldRun]:
             runs = defaultdict(list)
             for path in sorted(folder.glob("sub-*")):
                 if path.name.endswith((*_VOLUMES, ".tsv")):
-                    entities = file_entities(_modern(path.name))
+                    entities = file_entities(modern_name(path.name))
                     runs[identity(entities)].append((path, entities))
             for files in runs.values():
                 for path, entities in files:
@@ -42,7 +42,8 @@ def find(root: Path, settings: ParticipantSettings) -> Iterator[BoldRun]:
                         yield _describe(path, entities, files, person, settings)
 
 
-def _modern(name: str) -> str:
+def modern_name(name: str) -> str:
+    """Return a file's name as today's fMRIPrep would give it."""
     for old, new in _OLD_ENDINGS.items():
         name = re.sub(old, new, name)
     return name
@@ -59,7 +60,7 @@ def _is_bold(entities: Entities) -> bool:
 def _describe(
     path: Path, entities: Entities, files: list[_File], person: Path, settings: ParticipantSettings
 ) -> BoldRun:
-    name = re.split(r"_(?:space-|res-|den-|desc-|bold\.)", _modern(path.name))[0]
+    name = re.split(r"_(?:space-|res-|den-|desc-|bold\.)", modern_name(path.name))[0]
     is_aroma = entities.get("desc") == _AROMA
     same_grid = [
         file
@@ -70,7 +71,7 @@ def _describe(
     if confounds is None and settings.denoise != "none" and not settings.cleaned:
         confounds = path.with_name(f"{name}_desc-confounds_timeseries.tsv")  # named as missing
     tissues = {
-        tissue: _tissue_map(person, path.parent.parent, entities.get("space"), label)
+        tissue: _tissue_map(person, path.parent.parent, full_space(entities), label)
         for tissue, label in (("white_matter", "WM"), ("csf", "CSF"))
         if settings.cleaned
     }
@@ -108,6 +109,6 @@ def _tissue_map(person: Path, session: Path, space: str | None, label: str) -> T
     endings = (f"*label-{label}_probseg.nii*", f"*class-{label}_probtissue.nii*")
     for folder in (session / "anat", person / "anat", *sorted(person.glob("ses-*/anat"))):
         for path in sorted(path for ending in endings for path in folder.glob(ending)):
-            if file_entities(path.name).get("space") == space:
+            if full_space(file_entities(path.name)) == space:
                 return TissueMap(path)
     return None

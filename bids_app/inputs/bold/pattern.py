@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.inputs.bold.run import FIX, BoldRun, MotionFile, TissueMap
-from bids_app.inputs.entities import bids_label, file_entities
+from bids_app.inputs.entities import bids_label, file_entities, full_space
 from bids_app.settings import ParticipantSettings
 
 # What a pattern can name, in the order of a BIDS file name.
@@ -91,7 +91,7 @@ def _describe(
         for field, key in _FIELDS.items()
         if field in values
     )
-    space = named.get("space", settings.assume_space)
+    space = full_space(named) or settings.assume_space
     if space is None:
         raise InputError(
             f"The name of {path} does not give its space. If it is normalised, say to what, for "

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bids_app.inputs.entities import Entities
+from bids_app.inputs.entities import Entities, full_space
 
 FIX = "ICA-FIX"
 AROMA = "ICA-AROMA"
@@ -51,7 +51,7 @@ class BoldRun:
 
     @property
     def space(self) -> str | None:
-        return self.entities.get("space")
+        return full_space(self.entities)
 
     @property
     def sidecar(self) -> Path:

@@ -13,13 +13,13 @@ from isal import igzip, isal_zlib
 from nibabel.cifti2 import BrainModelAxis, SeriesAxis
 
 from bids_app.errors import InputError
-from bids_app.formats.volumes import reading_image
+from bids_app.formats.volumes import check_placement, reading_image
 
 MAX_VOXELS = 30_000_000  # in one volume; the MNI box at 0.7 mm has 21 million
 MAX_VOLUMES = 20_000
 
 _BLOCK_VALUES = 2**20
-_SECONDS = {"sec": 1.0, "msec": 1e-3}
+_REPETITION_SECONDS = (0.03, 25)  # under a factor of 1,000 apart, so only one unit fits
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -89,7 +89,7 @@ def open_series(path: Path) -> Series:
 def stated_repetition_time(sidecar: Path) -> float | None:
     """Return the RepetitionTime of a sidecar, if it can be read."""
     try:
-        return _positive(float(json.loads(sidecar.read_bytes())["RepetitionTime"]))
+        return _seconds(float(json.loads(sidecar.read_bytes())["RepetitionTime"]))
     except (OSError, ValueError, LookupError, TypeError):
         return None
 
@@ -98,19 +98,15 @@ def _volume_series(path: Path, image: nib.Nifti1Pair) -> Series:
     if len(image.shape) != 4:
         raise InputError(f"{path} has the shape {image.shape}. Give the run as one 4-D image.")
     header = image.header
-    placed = header["sform_code"] or header["qform_code"]
-    if not (placed and np.isfinite(image.affine).all() and np.linalg.det(image.affine)):
-        raise InputError(
-            f"{path} does not say where its voxels lie (no usable sform or qform), so left and "
-            "right are unknown. Save it with the affine of its template."
-        )
-    seconds = float(header.get_zooms()[3]) * _SECONDS.get(header.get_xyzt_units()[1], 0)
+    check_placement(image, path)
+    # Without a unit, the step is most often a default of 1 that nobody set.
+    step = float(header.get_zooms()[3]) if header.get_xyzt_units()[1] in ("sec", "msec") else 0
     return Series(
         path=path,
         stored=image.dataobj,
         shape=image.shape[:3],
         length=image.shape[3],
-        repetition_time=_positive(seconds),
+        repetition_time=_seconds(step),
         affine=image.affine,
     )
 
@@ -125,10 +121,16 @@ def _dense_series(path: Path, image: nib.Cifti2Image) -> Series:
         stored=image.dataobj,
         shape=image.shape[1:],
         length=image.shape[0],
-        repetition_time=_positive(time.step),
+        repetition_time=_seconds(time.step),
         grayordinates=grayordinates,
     )
 
 
-def _positive(seconds: float) -> float | None:
-    return round(float(seconds), 6) if 0 < seconds < math.inf else None
+def _seconds(step: float) -> float | None:
+    """Take a repetition time in whichever unit makes it one, as files often state the wrong one.
+
+    >>> _seconds(0.72), _seconds(2000), _seconds(0)
+    (0.72, 2.0, None)
+    """
+    shortest, longest = _REPETITION_SECONDS
+    return next((round(s, 6) for s in (float(step), step / 1000) if shortest <= s <= longest), None)

@@ -1,0 +1,98 @@
+"""The one rule for whether two sets of features mean the same, be they datasets' or a model's."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+from bids_app.atlases.atlas import networks_from_names
+from bids_app.formats.feature_space import FeatureSpace
+
+# The share of a label image's voxels that must agree. Two MNI templates differ along the borders.
+AGREEMENT_IN_ONE_TEMPLATE, AGREEMENT_ACROSS_TEMPLATES = 0.9, 0.5
+LARGEST_SHIFT_MM = 10  # of the median parcel, between label images on different grids
+
+
+@lru_cache(maxsize=16)
+def parcel_positions(found: tuple[str, ...], wanted: tuple[str, ...]) -> list[int] | None:
+    """Return where each wanted parcel stands in `found`, or None if they are other parcels."""
+    if len(found) != len(wanted):
+        return None
+    position = {name: number for number, name in enumerate(found)}
+    if position.keys() == set(wanted):
+        return [position[name] for name in wanted]
+    # Over a third of Schaefer's parcels were renamed in 2019, in place.
+    renamed = [
+        name for pair in zip(found, wanted, strict=True) if pair[0] != pair[1] for name in pair
+    ]
+    if len(renamed) < len(found) and all(networks_from_names(renamed)):
+        return list(range(len(found)))
+    return None
+
+
+def only_numbered(parcels: Sequence[str]) -> bool:
+    """Names such as 0, 1, 2 or ROI_1, ROI_2 say nothing about which atlas they are from."""
+    return len({re.sub(r"\d+", "", name) for name in parcels}) <= 2
+
+
+def difference(one: FeatureSpace, other: FeatureSpace) -> str | None:
+    """Say why two spaces cannot be compared, if they cannot. Parcels may be in another order."""
+    named_alike = one.name.casefold() == other.name.casefold()
+    if one.kind != other.kind:
+        return f"one has {one.kind} features and the other {other.kind} features"
+    if not one.parcels:
+        if not named_alike:
+            return f"one has maps of the kind {one.name} and the other {other.name}"
+        if one.template != other.template:
+            return f"one is in {one.template} space and the other in {other.template}"
+        same_voxels = _same_grid(one, other) and np.array_equal(one.image, other.image)  # type: ignore[arg-type]
+        return None if same_voxels else "their voxel grids or brain masks differ"
+    order = parcel_positions(other.parcels, one.parcels)
+    anonymous = any(space.numbered or only_numbered(space.parcels) for space in (one, other))
+    if order is None or (anonymous and not named_alike):
+        example = min(set(one.parcels) ^ set(other.parcels), default=None)
+        return (
+            f"they are on different atlases, {one.name} with {len(one.parcels)} parcels and "
+            f"{other.name} with {len(other.parcels)}"
+            + (f" (only one has a parcel {example!r})" if example else "")
+        )
+    if _lie_elsewhere(one, other, np.array(order) + 1):
+        return (
+            f"their atlases, {one.name} and {other.name}, give the same names to different regions"
+        )
+    return None
+
+
+def _lie_elsewhere(one: FeatureSpace, other: FeatureSpace, labels: np.ndarray) -> bool:
+    """`labels` holds the other's number for each of the one's parcels."""
+    if one.image is None or other.image is None or one.affine is None or other.affine is None:
+        return False
+    same_template = one.template == other.template
+    if _same_grid(one, other):
+        both = (one.image > 0) & (other.image > 0)
+        agreeing = np.sum(labels[one.image[both] - 1] == other.image[both])
+        if same_template:
+            return bool(agreeing < AGREEMENT_IN_ONE_TEMPLATE * np.count_nonzero(one.image))
+        return bool(agreeing < AGREEMENT_ACROSS_TEMPLATES * both.sum())
+    if not (same_template or all("MNI152" in str(space.template) for space in (one, other))):
+        return False
+    with np.errstate(invalid="ignore"):  # a parcel without a voxel has no centre
+        first, second = (
+            apply_affine(affine, ndimage.center_of_mass(image > 0, image, numbers))
+            for image, affine, numbers in (
+                (one.image, one.affine, np.arange(len(labels)) + 1),
+                (other.image, other.affine, labels),
+            )
+        )
+    return bool(np.nanmedian(np.linalg.norm(first - second, axis=1)) > LARGEST_SHIFT_MM)
+
+
+def _same_grid(one: FeatureSpace, other: FeatureSpace) -> bool:
+    return np.shape(one.image) == np.shape(other.image) and (  # type: ignore[arg-type]
+        one.affine is None
+        or other.affine is None
+        or np.allclose(one.affine, other.affine, atol=1e-3)
+    )
