@@ -40,7 +40,15 @@ def analyse(study, output, *options):
 
 @pytest.fixture(scope="module")
 def one_sample(study, tmp_path_factory):
-    return analyse(study, tmp_path_factory.mktemp("one"), "--parcels", "Vis", "--match", "none")
+    return analyse(
+        study,
+        tmp_path_factory.mktemp("one"),
+        "--parcels",
+        "Vis",
+        "--match",
+        "none",
+        "--save-training-data",
+    )
 
 
 def test_users_text_stays_text_without_an_atlas_image(study, tmp_path, open_page, cells):
