@@ -17,9 +17,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks import extraction_data as data
 from benchmarks.commands import Usage, run_alone, time_command
 from bids_app.atlases import atlas_spaces, load_atlas
-from bids_app.features.connectome import extract
-from bids_app.features.denoising import choose_strategy
-from bids_app.inputs.bold.finding import find_runs
+from bids_app.features.connectome.denoising import choose_strategy
+from bids_app.features.connectome.extraction import extract
+from bids_app.inputs.bold.search import find_runs
 from bids_app.settings import ParticipantSettings
 
 

@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.commands import run_alone, time_command
 from bids_app.atlases.template import brain_mask
 from bids_app.formats.gray_matter_maps import GRID_SHAPE, map_path, write_map
-from bids_app.learning.bayesian import C_RANGE, GAMMA_RANGE
-from bids_app.learning.gray_matter import GrayMatterSVC
+from bids_app.learning.models.gray_matter import GrayMatterSVC
+from bids_app.learning.svm.bayesian import C_RANGE, GAMMA_RANGE
 from bids_app.simulation.people import Site, simulate_people, start_dataset
 
 PEOPLE, TRAINED_SHARE, STEPS, FOLDS = 1753, 1218 / 1753, 100, 10

@@ -14,8 +14,8 @@ from benchmarks.commands import run_alone
 from bids_app.formats.derivatives import RELMAT, RunFiles
 from bids_app.resources import allowed_cpus, allowed_memory_mb
 from bids_app.settings import Dataset, GroupSettings
-from bids_app.study.duplicates import find_duplicates
-from bids_app.workflows.cohort import load_cohort
+from bids_app.study.cohort.duplicates import find_duplicates
+from bids_app.workflows.loading.folders import load_study
 
 PARCELS = 436
 READ_BY_PANDAS = 50
@@ -36,7 +36,7 @@ def run(quick: bool = False) -> None:
             datasets=(Dataset(name="data", sample="data", folders=(root / "data",)),),
         )
         times = {
-            f"Load {people:,} matrices, {label}": _seconds(lambda: load_cohort(settings, ["age"]))
+            f"Load {people:,} matrices, {label}": _seconds(lambda: load_study(settings))
             for label in ("first time", "from the cache")
         }
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -21,7 +21,7 @@ from benchmarks.training_data import Parcel, real, simulated
 from benchmarks.training_peers import PEERS
 from bids_app.learning.estimator import nested_cv
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.parcelwise import ParcelwiseSVC
+from bids_app.learning.models.parcelwise import ParcelwiseSVC
 
 SEARCHES = 51  # 10 folds x 5 repeats, and the final model
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

@@ -9,7 +9,7 @@ from benchmarks.commands import run_alone
 from benchmarks.training_data import simulated
 from benchmarks.training_reference import pipeline
 from bids_app.learning.estimator import nested_cv
-from bids_app.learning.parcelwise import ParcelwiseSVC
+from bids_app.learning.models.parcelwise import ParcelwiseSVC
 from bids_app.resources import MB
 
 
@@ -35,7 +35,7 @@ def growth(sizes: tuple[int, ...], n_parcels: int = 2) -> None:
         model.fit(X, parcel.labels, parcel.ages)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        estimate = model.task_bytes(*X.shape) + model.fitted_bytes(*X.shape)
+        estimate = sum(model.memory(*X.shape))
         speed = f"{took:.3f} | {1e9 * took / n_people**2:.0f}"
         print(f"| {n_people:,} | {speed} | {peak / MB:.0f} | {estimate / MB:.0f} |", flush=True)
 

@@ -21,15 +21,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.commands import run_alone
-from bids_app.learning.estimator import Classifier
+from bids_app.inputs.phenotypes.sex import SEXES
+from bids_app.learning.estimator import Estimator
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.parcelwise import ParcelwiseSVC
+from bids_app.learning.models.parcelwise import ParcelwiseSVC
+from bids_app.learning.models.whole_brain import WholeBrainClassifier
+from bids_app.learning.runner import Runner
+from bids_app.learning.split import People, Split
 from bids_app.learning.tangent import SHRINKAGE, log_connectomes
-from bids_app.learning.threads import ThreadRunner
-from bids_app.learning.training import TrainingSet
-from bids_app.learning.whole_brain import WholeBrainClassifier
-from bids_app.study.matching import match
-from bids_app.study.scoring import score_cv, top_tenth
+from bids_app.study.designs.matching import match
+from bids_app.study.evaluation import score_cv
+from bids_app.targets.classes import Classes
+from bids_app.targets.target import top_tenth
 
 REPEATED_SCANS = ["sub-0050286", "sub-0050602"]
 
@@ -42,11 +45,15 @@ class Study:
     site: np.ndarray
     matched: np.ndarray
 
-    def training(self, without: str, repeats: int) -> TrainingSet:
+    @property
+    def people(self) -> People:
+        return People.in_order(self.age, labels=self.male)
+
+    def training(self, without: str, repeats: int) -> Split:
         rows = np.flatnonzero(self.matched & (self.site != without))
         labels = self.male[rows]
         plan = plan_folds(labels, None, folds=10, repeats=repeats, inner_folds=5, seed=0)
-        return TrainingSet(rows, labels, self.age[rows], plan)
+        return Split(**vars(self.people.take(rows)), target=Classes("sex", SEXES), folds=plan)
 
 
 def read_study(folder: Path) -> Study:
@@ -84,15 +91,15 @@ def contenders(
     tested = np.flatnonzero(study.site == site)
     training = study.training(site, repeats=0)
 
-    def decide(model: Classifier, features: np.ndarray) -> np.ndarray:
-        return model.decide_rows(features, tested, study.age[tested])
+    def decide(model: Estimator, features: np.ndarray) -> np.ndarray:
+        return model.predict_rows(features, study.people.take(tested)).T
 
     if not quick:
         reference = tangent_at_mean(study.edges, training.rows)
         embeddings = embeddings | {"SVM, tangent space at the training mean": reference}
     for name, features in embeddings.items():
         model = WholeBrainClassifier()
-        model.fit_rows(features, training, ThreadRunner())
+        model.train(features, training, Runner())
         yield name, decide(model, features)
 
     filled = np.where(np.isnan(study.edges), np.nanmean(study.edges[training.rows], 0), study.edges)
@@ -103,13 +110,13 @@ def contenders(
 
     if not quick:
         nested, parcelwise = study.training(site, repeats=1), ParcelwiseSVC()
-        validation = parcelwise.fit_rows(study.edges, nested, ThreadRunner())
+        validation = parcelwise.train(study.edges, nested, Runner())
         decisions = decide(parcelwise, study.edges)
-        accuracy = score_cv(validation, nested.folds.outer, nested.labels).accuracy
+        accuracy = score_cv(validation, nested).score
         yield "Parcelwise, top 10%", decisions[:, top_tenth(accuracy)]
         costs = {"C": np.geomspace(1e-4, 1, 5)}
         stack = GridSearchCV(LogisticRegression(max_iter=999), costs, scoring="roc_auc")
-        stack.fit(validation.decisions[:, 0].T, nested.labels)
+        stack.fit(validation.outputs[:, 0].T, nested.labels)
         yield (
             "Parcelwise, stacked by logistic regression",
             stack.decision_function(decisions)[:, None],

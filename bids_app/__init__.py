@@ -5,13 +5,13 @@ __version__ = "0.1.0"
 # Imported on first use, so that `parcelwise --help` does not wait for NumPy.
 _HOMES = {
     "InputError": "errors",
-    "ParcelwiseSVC": "learning.parcelwise",
-    "WholeBrainClassifier": "learning.whole_brain",
-    "GrayMatterSVC": "learning.gray_matter",
+    "ParcelwiseSVC": "learning.models.parcelwise",
+    "WholeBrainClassifier": "learning.models.whole_brain",
+    "GrayMatterSVC": "learning.models.gray_matter",
     "nested_cv": "learning.estimator",
     "load_model": "learning.saving",
     "save_model": "learning.saving",
-    "read_phenotypes": "inputs.phenotypes",
+    "read_phenotypes": "inputs.phenotypes.tables",
 }
 __all__ = list(_HOMES)
 

@@ -1,8 +1,7 @@
 """The options' defaults and choices. It imports nothing, so that `--help` is instant."""
 
-FEATURES = ("connectome", "gray-matter")
+FEATURES = "connectome"
 DENOISE = ("auto", "wm-csf", "motion", "motion-gsr", "scrubbing", "compcor", "none")
-MODELS = ("parcelwise", "whole-brain", "gray-matter")
 DESIGNS = ("cross-sample", "holdout")
 
 MIN_COVERAGE = 0.5

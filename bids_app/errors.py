@@ -1,4 +1,4 @@
-"""The one error that users are meant to see, and the exit codes that go with it."""
+"""The errors that users are meant to see, and their exit codes."""
 
 from enum import IntEnum
 
@@ -19,6 +19,24 @@ class ExitCode(IntEnum):
 class InputError(ValueError):
     """Input that cannot be used. The message names the file, the cause and the remedy."""
 
-    def __init__(self, message: str, exit_code: ExitCode = ExitCode.BAD_DATA) -> None:
+    exit_code = ExitCode.BAD_DATA
+
+    def __init__(self, message: str, exit_code: ExitCode | None = None) -> None:
         super().__init__(message)
-        self.exit_code = exit_code
+        self.exit_code = exit_code or self.exit_code
+
+
+class UsageError(InputError):
+    exit_code = ExitCode.USAGE
+
+
+class MissingInput(InputError):
+    exit_code = ExitCode.MISSING_INPUT
+
+
+class NothingSelected(InputError):
+    exit_code = ExitCode.NOTHING_SELECTED
+
+
+class CannotCreate(InputError):
+    exit_code = ExitCode.CANNOT_CREATE

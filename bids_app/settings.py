@@ -57,20 +57,27 @@ class Dataset:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CommonSettings:
-    """What both levels need."""
+class RunSettings:
+    """What every run needs."""
+
+    nprocs: int
+    mem_mb: int
+    work_dir: Path | None = None
+    features: str = defaults.FEATURES
+    skip_reports: bool = False
+    command: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommonSettings(RunSettings):
+    """What both levels of the command need."""
 
     bids_dir: Path
     output_dir: Path
     work_dir: Path
-    nprocs: int
-    mem_mb: int
-    features: str = defaults.FEATURES[0]
     atlas: str | None = None
     atlas_space: str | None = None
     space: str | None = None
-    skip_reports: bool = False
-    command: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,8 +93,8 @@ class ParticipantSettings(CommonSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupSettings(CommonSettings):
-    """From features to classifiers tested across samples. None leaves it to the feature kind."""
+class StudySettings(RunSettings):
+    """How a study is run, wherever its features lie. None leaves it to the data."""
 
     datasets: tuple[Dataset, ...]
     external: tuple[str, ...] = ()
@@ -112,3 +119,11 @@ class GroupSettings(CommonSettings):
     apply: Path | None = None
     analysis: str = defaults.ANALYSIS
     dask_scheduler: str | None = None
+
+    def grid_for(self, train: str) -> list[dict[str, Any]] | None:
+        return self.grids.get(train, self.grids.get(""))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupSettings(CommonSettings, StudySettings):
+    """A study of the features in folders."""

@@ -1,12 +1,13 @@
 """Small simulated connectomes and tables, written as XCP-D and giga_connectome write them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bids_app.cli.options import group_settings, read_options
-from bids_app.workflows.cohort import load_cohort
+from bids_app.workflows.loading.folders import load_study
 
 PARCELS = [f"{region}_{side}" for region in "ABCDEFGHIJ" for side in "LR"]
 UPPER = np.triu_indices(len(PARCELS), 1)
@@ -68,7 +69,10 @@ def group_options(root, *options, output=None):
 
 
 def load(root, *options, covariates=("age",), output=None, **arguments):
-    return load_cohort(group_options(root, *options, output=output), covariates, **arguments)
+    settings = group_options(root, *options, output=output)
+    if settings.confounds is None:
+        settings = replace(settings, confounds=tuple(covariates), match=settings.match or ())
+    return load_study(settings, **arguments).cohort
 
 
 def edges(cohort, person, dataset=None):

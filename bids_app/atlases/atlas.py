@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bids_app.atlases.label_images import DenseLabels, read_labels
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import InputError, MissingInput
 from bids_app.formats.text_tables import find_column, is_missing, read_user_table
 
 GRAYORDINATE_SPACE = "fsLR"
@@ -44,10 +44,9 @@ def read_atlas(path: Path, name: str, space: str) -> Atlas:
         source = path
         parcels = {index: (image.names[index], "") for index in present if index in image.names}
     else:
-        raise InputError(
+        raise MissingInput(
             f"{path} has no table of parcels. Put {beside(path, '.tsv').name} beside it, with "
-            "the columns index and name.",
-            ExitCode.MISSING_INPUT,
+            "the columns index and name."
         )
     if unnamed := [index for index in present if index not in parcels]:
         raise InputError(

@@ -9,7 +9,7 @@ from platformdirs import user_cache_path
 from bids_app.atlases.atlas import GRAYORDINATE_SPACE, Atlas, image_stem, read_atlas
 from bids_app.atlases.label_images import is_dlabel
 from bids_app.atlases.store import STANDARD_SPACES, stored_path
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import MissingInput, UsageError
 
 DEFAULT_ATLAS = "Schaefer400Brainnetome36"
 FOLDER_VARIABLE = "PARCELWISE_ATLAS_DIR"
@@ -44,24 +44,21 @@ def atlas_spaces(atlas: str | None, atlas_space: str | None = None) -> tuple[str
         known = tuple(filter(None, [space_in_name(path)]))
     if atlas_space is None:
         if not known:
-            raise InputError(
+            raise UsageError(
                 f"The name of {path} has no tpl- or space-, so its space is unknown. State it, "
-                f"for example with --atlas-space {STANDARD_SPACES[0]}.",
-                ExitCode.USAGE,
+                f"for example with --atlas-space {STANDARD_SPACES[0]}."
             )
         return known
     atlas_space = space_label(atlas_space)
     if not re.fullmatch(r"[A-Za-z0-9+]+", atlas_space):
-        raise InputError(
+        raise UsageError(
             f"{atlas_space!r} is not the name of a space. Give --atlas-space a label such as "
-            f"{STANDARD_SPACES[0]}.",
-            ExitCode.USAGE,
+            f"{STANDARD_SPACES[0]}."
         )
     if known and not {atlas_space, atlas_space.partition("+")[0]}.intersection(known):
-        raise InputError(
+        raise UsageError(
             f"The atlas {path or DEFAULT_ATLAS} is in {' and '.join(known)}, not in "
-            f"{atlas_space}. Give --atlas a label image in that space.",
-            ExitCode.USAGE,
+            f"{atlas_space}. Give --atlas a label image in that space."
         )
     return (atlas_space,)
 
@@ -97,10 +94,9 @@ def _atlas_file(atlas: str | None) -> Path | None:
         return None
     path = Path(atlas)
     if not path.is_file():
-        raise InputError(
+        raise MissingInput(
             f"--atlas {atlas} is neither a file nor the built-in atlas, {DEFAULT_ATLAS}. "
-            "Give the path of a label image.",
-            ExitCode.MISSING_INPUT,
+            "Give the path of a label image."
         )
     return path
 
@@ -109,12 +105,11 @@ def _prepared_image(space: str) -> Path:
     folder = prepared_folder()
     path = stored_path(folder, DEFAULT_ATLAS, space)
     if not path.exists():
-        raise InputError(
+        raise MissingInput(
             f"The default atlas has not been prepared for {space} in {folder}, and each space "
             "needs its own. Run "
             f"`parcelwise-atlas --space {space}` once: it downloads the atlas and shows its terms "
             f"of use. Without a network, run `parcelwise-atlas DIR` elsewhere and set "
-            f"{FOLDER_VARIABLE}=DIR here. Or give your own atlas with --atlas FILE.",
-            ExitCode.MISSING_INPUT,
+            f"{FOLDER_VARIABLE}=DIR here. Or give your own atlas with --atlas FILE."
         )
     return path

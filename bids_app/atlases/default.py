@@ -16,10 +16,9 @@ from bids_app.atlases.atlas import Atlas, networks_from_names
 from bids_app.atlases.choice import DEFAULT_ATLAS, space_in_name
 from bids_app.atlases.download import Published, download, in_templateflow_home, md5
 from bids_app.atlases.label_images import LabelVolume, read_label_volume
-from bids_app.atlases.resampling import resample_labels
+from bids_app.atlases.resampling import resample_labels, warp_labels
 from bids_app.atlases.store import STANDARD_SPACES, store_atlas, stored_path
-from bids_app.atlases.warp import warp_labels
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import InputError, MissingInput
 from bids_app.formats.volumes import write_volume
 
 logger = logging.getLogger(__name__)
@@ -101,10 +100,9 @@ class Supply:
     def _download(self, role: str) -> Path:
         source = SOURCES[role]
         if self.offline:
-            raise InputError(
+            raise MissingInput(
                 f"{Path(source.name).name} is needed, and --offline forbids downloading it. "
-                f"Fetch {source.url} elsewhere and give it with {source.option} FILE.",
-                ExitCode.MISSING_INPUT,
+                f"Fetch {source.url} elsewhere and give it with {source.option} FILE."
             )
         self.downloaded.add(role)
         return download(source, self.scratch)

@@ -1,4 +1,4 @@
-"""The one rule for whether two sets of features mean the same, be they datasets' or a model's."""
+"""The one rule for whether two atlases are the same, be they datasets' or a model's."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from functools import lru_cache
 
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage
 
 from bids_app.atlases.atlas import networks_from_names
 from bids_app.formats.feature_space import FeatureSpace
@@ -38,18 +37,9 @@ def only_numbered(parcels: Sequence[str]) -> bool:
     return len({re.sub(r"\d+", "", name) for name in parcels}) <= 2
 
 
-def difference(one: FeatureSpace, other: FeatureSpace) -> str | None:
-    """Say why two spaces cannot be compared, if they cannot. Parcels may be in another order."""
+def atlas_difference(one: FeatureSpace, other: FeatureSpace) -> str | None:
+    """Say why two atlases are not the same, if they are not. Parcels may be in another order."""
     named_alike = one.name.casefold() == other.name.casefold()
-    if one.kind != other.kind:
-        return f"one has {one.kind} features and the other {other.kind} features"
-    if not one.parcels:
-        if not named_alike:
-            return f"one has maps of the kind {one.name} and the other {other.name}"
-        if one.template != other.template:
-            return f"one is in {one.template} space and the other in {other.template}"
-        same_voxels = _same_grid(one, other) and np.array_equal(one.image, other.image)  # type: ignore[arg-type]
-        return None if same_voxels else "their voxel grids or brain masks differ"
     order = parcel_positions(other.parcels, one.parcels)
     anonymous = any(space.numbered or only_numbered(space.parcels) for space in (one, other))
     if order is None or (anonymous and not named_alike):
@@ -71,7 +61,7 @@ def _lie_elsewhere(one: FeatureSpace, other: FeatureSpace, labels: np.ndarray) -
     if one.image is None or other.image is None or one.affine is None or other.affine is None:
         return False
     same_template = one.template == other.template
-    if _same_grid(one, other):
+    if one.shares_grid(other):
         both = (one.image > 0) & (other.image > 0)
         agreeing = np.sum(labels[one.image[both] - 1] == other.image[both])
         if same_template:
@@ -79,6 +69,8 @@ def _lie_elsewhere(one: FeatureSpace, other: FeatureSpace, labels: np.ndarray) -
         return bool(agreeing < AGREEMENT_ACROSS_TEMPLATES * both.sum())
     if not (same_template or all("MNI152" in str(space.template) for space in (one, other))):
         return False
+    from scipy import ndimage  # slow to import, and seldom needed
+
     with np.errstate(invalid="ignore"):  # a parcel without a voxel has no centre
         first, second = (
             apply_affine(affine, ndimage.center_of_mass(image > 0, image, numbers))
@@ -88,11 +80,3 @@ def _lie_elsewhere(one: FeatureSpace, other: FeatureSpace, labels: np.ndarray) -
             )
         )
     return bool(np.nanmedian(np.linalg.norm(first - second, axis=1)) > LARGEST_SHIFT_MM)
-
-
-def _same_grid(one: FeatureSpace, other: FeatureSpace) -> bool:
-    return np.shape(one.image) == np.shape(other.image) and (  # type: ignore[arg-type]
-        one.affine is None
-        or other.affine is None
-        or np.allclose(one.affine, other.affine, atol=1e-3)
-    )

@@ -1,6 +1,5 @@
 """Atlases as BIDS lays them out: `tpl-T/` and `atlas-A_description.json`."""
 
-import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,8 +18,10 @@ from bids_app.atlases.label_images import (
     read_label_volume,
     read_labels,
 )
-from bids_app.errors import ExitCode, InputError
-from bids_app.formats.files import atomic, write_json, write_text
+from bids_app.errors import (
+    CannotCreate,
+)
+from bids_app.formats.files import atomic, read_json_object, write_json, write_text
 from bids_app.formats.volumes import write_volume
 
 VOLUME = ".nii.gz"
@@ -36,8 +37,8 @@ def stored_path(folder: Path, name: str, space: str, extension: str = VOLUME) ->
 def write_atlas(atlas: Atlas, output_dir: Path) -> Path:
     """Record the atlas as used, with its terms and origin if it has them. Return the image."""
     description_name = _description_path(output_dir, atlas.name).name
-    description = _read_json(atlas.path.parent.parent / description_name)
-    provenance = _read_json(beside(atlas.path, ".json")).get(PROVENANCE)
+    description = read_json_object(atlas.path.parent.parent / description_name)
+    provenance = read_json_object(beside(atlas.path, ".json")).get(PROVENANCE)
     return store_atlas(atlas, output_dir, description, provenance)
 
 
@@ -51,10 +52,9 @@ def store_atlas(
     with FileLock(folder / ".atlas.lock"):
         for other in _stored_atlases(folder, atlas.name):
             if not _agree(atlas, other):
-                raise InputError(
+                raise CannotCreate(
                     f"{other.path} is a different atlas that is also named {atlas.name}. Use "
-                    "another folder, or give the new file another name after atlas-.",
-                    ExitCode.CANNOT_CREATE,
+                    "another folder, or give the new file another name after atlas-."
                 )
         if path.exists():
             return path
@@ -119,12 +119,3 @@ def _write_image(atlas: Atlas, path: Path) -> None:
     else:
         volume = read_label_volume(atlas.path)
         write_volume(path, volume.labels, volume.affine)
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a JSON object ({error}). Mend or remove it.") from error

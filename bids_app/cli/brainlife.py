@@ -123,11 +123,11 @@ def _stage(config: Config) -> Path:
 
 def _headline(folder: Path) -> list[Message]:
     """Say what the report says first."""
-    from bids_app.formats.analysis import read_analysis
-    from bids_app.reports.finding import state_finding
-    from bids_app.reports.results import Results
+    from bids_app.reports.group.finding import state_finding
+    from bids_app.reports.group.layout import Layout
+    from bids_app.study.results import Results
 
-    finding = state_finding(Results(read_analysis(folder)))
+    finding = state_finding(Layout(Results.load(folder)))
     return [
         *(("warning", text) for text in finding.warnings),
         ("success", finding.verdict),

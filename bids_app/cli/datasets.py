@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from bids_app.cli.study_file import KEYS, Entry, keep_values, read_study, split_pairs
-from bids_app.errors import ExitCode, InputError
-from bids_app.inputs.phenotype_sex import checked_coding
+from bids_app.errors import MissingInput, UsageError
+from bids_app.inputs.phenotypes.sex import checked_coding
 from bids_app.settings import Dataset, Inclusion, PhenotypeSettings, ScanSelection
 
 
@@ -17,12 +17,14 @@ def datasets_from_options(options: argparse.Namespace) -> tuple[Dataset, ...]:
     entries = read_study(options.study) if options.study else {}
     for name, path in split_pairs(options.datasets or [], "--datasets", "NAME=PATH"):
         if name in entries:
-            raise _usage(f"Two datasets are named {name}. Give each its own name in --datasets.")
+            raise UsageError(
+                f"Two datasets are named {name}. Give each its own name in --datasets."
+            )
         entries[name] = {"path": Path(path).expanduser()}
     own = _place_own_dataset(entries, options)
     _assign_phenotypes(entries, own, options.phenotypes or [])
     if options.sex_coding and sum("sex_coding" not in entry for entry in entries.values()) > 1:
-        raise _usage(
+        raise UsageError(
             "--sex-coding would apply to several datasets, but 1 is male in one and female in the "
             "next. Give each dataset its own sex_coding in a --study file."
         )
@@ -42,15 +44,14 @@ def _place_own_dataset(entries: dict[str, Entry], options: argparse.Namespace) -
     pathless = [name for name in entries if name not in paths]
     if len(pathless) > 1 or (pathless and pathless[0].casefold() != own.casefold()):
         name = next((name for name in pathless if name != own), own)
-        raise _usage(
+        raise UsageError(
             f"In {options.study}, [{name}] has no path. Only BIDS_DIR's own dataset, which is "
             f"named {own} (see --dataset-name), can do without."
         )
     for name, path in paths.items():
         if not path.is_dir():
-            raise InputError(
-                f"The dataset {name} should be in {path}, which is not a folder. Correct its path.",
-                ExitCode.MISSING_INPUT,
+            raise MissingInput(
+                f"The dataset {name} should be in {path}, which is not a folder. Correct its path."
             )
     unclaimed = [folder for folder in (output_dir, bids_dir) if folder not in paths.values()]
     listed = pathless or [name for name, path in paths.items() if path in (output_dir, bids_dir)]
@@ -63,7 +64,9 @@ def _place_own_dataset(entries: dict[str, Entry], options: argparse.Namespace) -
     if listed:
         return listed[0]
     if own in entries and not options.study:
-        raise _usage(f"BIDS_DIR's own dataset is named {own} too. Rename it with --dataset-name.")
+        raise UsageError(
+            f"BIDS_DIR's own dataset is named {own} too. Rename it with --dataset-name."
+        )
     # With a --study file, or above the listed datasets, BIDS_DIR may only fill its place.
     optional = bool(options.study) or any(bids_dir in path.parents for path in paths.values())
     entries.setdefault(own, {"folders": (output_dir, bids_dir), "optional": optional})
@@ -77,7 +80,7 @@ def _assign_phenotypes(entries: Mapping[str, Entry], own: str, given: Sequence[s
         if not named or (name not in entries and Path(text).exists()):
             name, file = own, text
         if name not in entries:
-            raise _usage(
+            raise UsageError(
                 f"--phenotypes {text}: no dataset is named {name}. They are {', '.join(entries)}."
             )
         tables.setdefault(name, []).append(Path(file).expanduser())
@@ -114,11 +117,7 @@ def _check_pooling(datasets: Sequence[Dataset]) -> None:
     for dataset in datasets:
         other = first.setdefault(dataset.sample.casefold(), dataset)
         if other.external != dataset.external and not (other.optional or dataset.optional):
-            raise _usage(
+            raise UsageError(
                 f"{other.name} and {dataset.name} are pooled as {dataset.sample}, but only one is "
                 "external. Set external = true for both, or for neither."
             )
-
-
-def _usage(message: str) -> InputError:
-    return InputError(message, ExitCode.USAGE)

@@ -8,6 +8,7 @@ from bids_app.cli.arguments import Parser
 from bids_app.cli.console import run_command
 from bids_app.cli.main import run
 from bids_app.defaults import ANALYSIS, FEATURES
+from bids_app.registry import FEATURE_KINDS, resolve
 
 logger = logging.getLogger(__name__)
 
@@ -28,22 +29,21 @@ def build_parser() -> Parser:
     )
     parser.add_argument(
         "--features",
-        choices=FEATURES,
-        default=FEATURES[0],
+        choices=list(FEATURE_KINDS),
+        default=FEATURES,
         help="simulate fMRIPrep's resting-state runs (the default) or CAT12's maps",
     )
     return parser
 
 
-def run_demo(output_dir: Path, features: str = FEATURES[0]) -> Path:
+def run_demo(output_dir: Path, features: str = FEATURES) -> Path:
     """Simulate, run both levels as the command would, and return the report's path."""
     study = output_dir.absolute() / f"simulated-{features}"
     results = output_dir.absolute() / f"results-{features}"
     logger.info("Simulating a study in %s. No real person is in it.", study)
     from bids_app.simulation.brain import PLANTED
-    from bids_app.simulation.demos import DEMOS
 
-    demo = DEMOS[features](study)
+    demo = resolve(resolve(FEATURE_KINDS[features]).demo)(study)
     # These scans are so small that workers would take longer to start than to read them.
     participant = ("participant", *demo.participant, "--nprocs", "1")
     for level, *options in (

@@ -10,7 +10,7 @@ from typing import Any
 
 from bids_app.atlases.choice import space_label
 from bids_app.cli.parser import build_parser, options_of_other_level
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import CannotCreate, InputError, MissingInput, UsageError
 from bids_app.resources import allowed_cpus, allowed_memory_mb
 from bids_app.settings import GroupSettings, ParticipantSettings, ScanSelection
 
@@ -57,9 +57,8 @@ def group_settings(options: Namespace) -> GroupSettings:
         if name in given:
             given[name] = _columns(name, given[name])
     if "analysis" in given and not re.fullmatch(r"\w[\w.+-]{0,99}", given["analysis"]):
-        raise InputError(
-            f"--analysis {given['analysis']!r} cannot name a folder. Use letters, digits, - and _.",
-            ExitCode.USAGE,
+        raise UsageError(
+            f"--analysis {given['analysis']!r} cannot name a folder. Use letters, digits, - and _."
         )
     return GroupSettings(**given)
 
@@ -78,7 +77,7 @@ def _columns(option: str, names: tuple[str, ...]) -> tuple[str, ...]:
     if all(name.lower() != "none" for name in names):
         return tuple(dict.fromkeys(name.lower() for name in names))
     if len(names) > 1:
-        raise InputError(f"--{option} takes either columns or `none`, not both.", ExitCode.USAGE)
+        raise UsageError(f"--{option} takes either columns or `none`, not both.")
     return ()
 
 
@@ -87,20 +86,18 @@ def _resolve_paths(options: Namespace) -> None:
     options.output_dir = output_dir = Path(options.output_dir).expanduser().resolve()
     options.work_dir = Path(options.work_dir or output_dir / "work").expanduser().resolve()
     if not bids_dir.is_dir():
-        raise InputError(
+        raise MissingInput(
             f"{bids_dir}: BIDS_DIR is not a folder. Check the path, and that a container has it "
-            "mounted.",
-            ExitCode.MISSING_INPUT,
+            "mounted."
         )
     for name, folder in [("OUTPUT_DIR", output_dir), ("--work-dir", options.work_dir)]:
         if folder == bids_dir:
-            raise InputError(
+            raise UsageError(
                 f"{folder}: {name} is BIDS_DIR, and inputs are never written to. Choose another "
-                f"folder, such as {folder / 'derivatives' / 'parcelwise'}.",
-                ExitCode.USAGE,
+                f"folder, such as {folder / 'derivatives' / 'parcelwise'}."
             )
         if folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder}: {name} is a file. Name a folder.", ExitCode.CANNOT_CREATE)
+            raise CannotCreate(f"{folder}: {name} is a file. Name a folder.")
     for name in INPUT_FILES:
         if (value := getattr(options, name)) is not None:
             setattr(options, name, _existing_file(value, "--" + name.replace("_", "-")))
@@ -110,12 +107,12 @@ def _existing_file(text: str, flag: str) -> Path:
     path = Path(text).expanduser().absolute()
     if not path.is_file():
         cause = "this is a folder, not a file" if path.is_dir() else "no such file"
-        raise InputError(f"{path}: {cause}. Check {flag}.", ExitCode.MISSING_INPUT)
+        raise MissingInput(f"{path}: {cause}. Check {flag}.")
     return path
 
 
 def _read_grid(item: str) -> tuple[str, list[dict[str, Any]]]:
-    from bids_app.learning.grid import candidates
+    from bids_app.learning.svm.grid import candidates
 
     train, _, file = ("", "", item) if Path(item).is_file() else item.rpartition("=")
     path = _existing_file(file, "--grid")

@@ -6,6 +6,7 @@ import argparse
 
 from bids_app import __version__, defaults
 from bids_app.cli.arguments import Number, Parser
+from bids_app.registry import FEATURE_KINDS, MODELS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def _both_levels(section: _Section) -> None:
     add("--session-label", "only these sessions", metavar="LABEL", nargs="+")
     add("--task", "only these tasks", metavar="LABEL", nargs="+")
     add("--bids-filter-file", "JSON of entities that select scans, as in fMRIPrep", metavar="FILE")
-    add("--features", "what to classify", defaults.FEATURES[0], choices=defaults.FEATURES)
+    add("--features", "what to classify", defaults.FEATURES, choices=list(FEATURE_KINDS))
     add(
         "--atlas",
         "a label image with a .tsv of index and name beside it, or a dlabel file; at group "
@@ -138,7 +139,7 @@ def _people(section: _Section) -> None:
 
 def _models(section: _Section) -> None:
     add = section.add
-    add("--models", "what to train", "all that suit --features", choices=defaults.MODELS, nargs="+")
+    add("--models", "what to train", "all that suit --features", choices=list(MODELS), nargs="+")
     add("--parcels", "train only these parcels or networks", metavar="NAME", nargs="+")
     add(
         "--confounds",

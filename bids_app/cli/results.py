@@ -7,25 +7,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from bids_app.formats.tables import read_table
+from bids_app.study.results import Results
 
 LOG_WIDTH = 200
 SEEN = "*"
 GAP = 2
 
 
-def print_results(folder: Path) -> None:
-    summary = read_table(folder, "summary")
+def print_results(results: Results, folder: Path) -> None:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else LOG_WIDTH
-    seen = summary["unseen"].eq(False) & ~summary["test"].isin(["cv", "holdout"])
-    for model, rows in summary.groupby("model", sort=False):
+    for model, rows in results.scores.groupby("model", sort=False):
         parcels = rows["top10_accuracy"].notna().any()
-        accuracy = rows["top10_accuracy" if parcels else "mean_accuracy"]
-        cells = accuracy.map("{:.3f}".format).where(accuracy.notna(), "n/a")
-        cells += seen[rows.index].map({True: SEEN, False: " "})
+        cells = rows["score"].map("{:.3f}".format).where(rows["score"].notna(), "n/a")
+        cells += rows["seen"].map({True: SEEN, False: " "})
         print(f"\n{model}: balanced accuracy{' of the top 10% of parcels' if parcels else ''}")
         print("\n\n".join(_train_by_test(rows.assign(cell=cells), width)))
-    if seen.any():
+    if results.scores["seen"].any():
         print(f"\n{SEEN} A quarter of a sample whose other people were trained on.")
     print(f"\nsummary.tsv, predictions.tsv and the other tables: {folder}")
     if (report := folder / "report.html").exists():

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import MissingInput, UsageError
 from bids_app.formats.text_tables import column_key
 
 Entry = dict[str, Any]  # a dataset's values, by the names of the settings' fields
@@ -18,17 +18,16 @@ def read_study(path: Path) -> dict[str, Entry]:
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        message = f"{path} cannot be read ({error.strerror}). Check --study."
-        raise InputError(message, ExitCode.MISSING_INPUT) from error
+        raise MissingInput(f"{path} cannot be read ({error.strerror}). Check --study.") from error
     except ValueError as error:
-        raise _usage(
+        raise UsageError(
             f"{path} is not TOML in UTF-8 ({error}). Put text in straight quotation marks, and "
             "write paths with forward slashes."
         ) from error
     if set(content) == {"datasets"} and isinstance(content["datasets"], dict):
         content = content["datasets"]
     if not content:
-        raise _usage(f'{path} lists no dataset. Begin each with [NAME] and path = "FOLDER".')
+        raise UsageError(f'{path} lists no dataset. Begin each with [NAME] and path = "FOLDER".')
     return {name: _entry(table, name, path) for name, table in content.items()}
 
 
@@ -36,7 +35,7 @@ def split_pairs(texts: Sequence[str], where: str, form: str) -> list[tuple[str, 
     pairs = [(key.strip(), value.strip()) for key, _, value in (t.partition("=") for t in texts)]
     for text, pair in zip(texts, pairs, strict=True):
         if not all(pair):
-            raise _usage(f"{where} takes {form}, not {text!r}.")
+            raise UsageError(f"{where} takes {form}, not {text!r}.")
     return pairs
 
 
@@ -51,7 +50,7 @@ def keep_values(given: Any, where: str) -> dict[str, tuple[str, ...]]:
 
 def _entry(table: Any, name: str, path: Path) -> Entry:
     if not isinstance(table, dict):
-        raise _usage(
+        raise UsageError(
             f"In {path}, {name} must stand in a dataset's table, below a line such as [NAME]. "
             "What holds for all datasets goes on the command line."
         )
@@ -61,7 +60,9 @@ def _entry(table: Any, name: str, path: Path) -> Entry:
         if key not in KEYS or key in entry:
             close = get_close_matches(key.lower(), KEYS, n=1)
             advice = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(KEYS)}."
-            raise _usage(f"In {path}, [{name}] has an unknown or repeated key, {written}. {advice}")
+            raise UsageError(
+                f"In {path}, [{name}] has an unknown or repeated key, {written}. {advice}"
+            )
         entry[key] = KEYS[key](value, f"In {path}, {written} of [{name}]")
     for key in entry.keys() & {"path", "bids_filter_file"}:
         entry[key] = path.parent / Path(entry[key]).expanduser()
@@ -76,7 +77,7 @@ def _text(value: Any, where: str) -> str:
         or not isinstance(value, str | int | float)
         or not str(value).strip()
     ):
-        raise _usage(f"{where} must be text in quotation marks, not {value!r}.")
+        raise UsageError(f"{where} must be text in quotation marks, not {value!r}.")
     return str(value).strip()
 
 
@@ -87,13 +88,15 @@ def _texts(value: Any, where: str, prefix: str = "") -> tuple[str, ...]:
 
 def _number(value: Any, where: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
-        raise _usage(f"{where} must be a number from 0, without quotation marks, not {value!r}.")
+        raise UsageError(
+            f"{where} must be a number from 0, without quotation marks, not {value!r}."
+        )
     return float(value)
 
 
 def _flag(value: Any, where: str) -> bool:
     if not isinstance(value, bool):
-        raise _usage(f"{where} must be true or false, without quotation marks, not {value!r}.")
+        raise UsageError(f"{where} must be true or false, without quotation marks, not {value!r}.")
     return value
 
 
@@ -107,12 +110,8 @@ def _pairs(given: Any, where: str, form: str) -> list[tuple[str, str]]:
 def _coding(given: Any, where: str) -> dict[str, str]:
     pairs = _pairs(given, where, "CODE=female or CODE=male")
     if len(dict(pairs)) < len(set(pairs)):
-        raise _usage(f"{where} gives one code two meanings. State each code once.")
+        raise UsageError(f"{where} gives one code two meanings. State each code once.")
     return dict(pairs)
-
-
-def _usage(message: str) -> InputError:
-    return InputError(message, ExitCode.USAGE)
 
 
 KEYS: dict[str, Callable[[Any, str], Any]] = {

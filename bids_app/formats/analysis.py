@@ -1,7 +1,8 @@
 """The folder of one group analysis: its record, tables and maps."""
 
+import hashlib
 import json
-from dataclasses import dataclass
+import re
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -9,16 +10,14 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from bids_app.formats.columns import COLUMNS
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.files import atomic, write_json
-from bids_app.formats.names import entity_name
-from bids_app.formats.tables import read_table
 
 FORMAT_VERSION = 1
 RECORD = "settings.json"
 REPORT = "report.html"
 SPACE_IMAGE = "maps/desc-features_dseg.nii.gz"
+MAX_LABEL = 60
 
 
 class TrainingRecord(TypedDict):
@@ -39,6 +38,7 @@ class Record(TypedDict):
     classes: list[str]  # the second is the positive class
     features: dict[str, Any]  # kind, name (of the atlas or kind of map) and template
     models: list[str]
+    methods: dict[str, dict[str, list[str]]]  # by model: its sentences, and whom they hold for
     training_sets: list[TrainingRecord]
     samples: list[str]  # those trained on
     external: list[str]
@@ -51,38 +51,21 @@ class Record(TypedDict):
     seconds: dict[str, float]
 
 
-@dataclass(frozen=True)
-class Analysis:
-    record: Record
-    tables: dict[str, pd.DataFrame]  # every declared table; empty if it does not apply
-    space: FeatureSpace
-
-
-def read_analysis(folder: Path) -> Analysis:
-    """Read everything but the predictions, which can be large and are about single people."""
-    record = read_record(folder)
-    tables = {
-        name: read_table(folder, name)
-        if (folder / f"{name}.tsv").exists() and name != "predictions"
-        else pd.DataFrame(columns=[column.format(*record["classes"]) for column in columns])
-        for name, columns in COLUMNS.items()
-    }
+def read_space(folder: Path, record: Record, parcels: pd.DataFrame) -> FeatureSpace:
     path = folder / SPACE_IMAGE
     image = nib.Nifti1Image.from_filename(path) if path.exists() else None
-    space = FeatureSpace(
+    return FeatureSpace(
         **record["features"],
-        parcels=tuple(tables["parcels"]["parcel"]),
-        networks=tuple(tables["parcels"]["network"].fillna("")),
+        parcels=tuple(parcels["parcel"]),
+        networks=tuple(parcels["network"].fillna("")),
         image=None if image is None else np.asarray(image.dataobj),
         affine=None if image is None else image.affine,
     )
-    return Analysis(record, tables, space)
 
 
 def read_record(folder: Path) -> Record:
     record = json.loads((folder / RECORD).read_bytes())
-    record.setdefault("warnings", [])  # 0.1.0 had none
-    return record
+    return {"warnings": [], "methods": {}} | record  # which 0.1.0 did not record
 
 
 def write_record(folder: Path, record: Record) -> None:
@@ -97,15 +80,9 @@ def map_path(folder: Path, model: str, train: str, test: str | None, stat: str) 
 
 def write_map(path: Path, space: FeatureSpace, values: np.ndarray) -> None:
     """Paint one value for each parcel, or each voxel of the mask. Missing values become 0."""
-    if space.image is None:
-        return
-    values = np.nan_to_num(values).astype(np.float32)
-    if space.parcels:
-        volume = np.insert(values, 0, 0)[space.image]
-    else:
-        volume = np.zeros(space.image.shape, np.float32)
-        volume[space.image > 0] = values
-    _write_image(path, volume, space)
+    if space.image is not None:
+        values = np.nan_to_num(values).astype(np.float32)
+        _write_image(path, space.rules.paint(space, space.image, values), space)
 
 
 def write_space_image(folder: Path, space: FeatureSpace) -> None:
@@ -118,3 +95,24 @@ def _write_image(path: Path, volume: np.ndarray, space: FeatureSpace) -> None:
     image.header.set_xyzt_units("mm")
     with atomic(path) as partial:
         image.to_filename(partial)
+
+
+def file_label(text: str) -> str:
+    """Return text that is safe in a file name, and different for different texts.
+
+    >>> file_label("NewYork"), file_label("../x")
+    ('NewYork', 'x-d6b96a97')
+    """
+    if re.fullmatch(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{MAX_LABEL}}}", text):
+        return text
+    readable = re.sub(r"[^A-Za-z0-9]+", "", text)[:MAX_LABEL] or "x"
+    return f"{readable}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def entity_name(**entities: str | None) -> str:
+    """Join entities as BIDS does, leaving out those that are None.
+
+    >>> entity_name(model="whole-brain", train="all", test=None)
+    'model-whole-brain_train-all'
+    """
+    return "_".join(f"{key}-{file_label(text)}" for key, text in entities.items() if text)

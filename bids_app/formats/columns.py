@@ -3,6 +3,8 @@
 `{0}` and `{1}` stand for the two classes: `recall_{0}` is `recall_female`.
 """
 
+from collections.abc import Sequence
+
 MODEL = {"model": "The kind of model: parcelwise, whole-brain or gray-matter."}
 TRAIN = {"train": "The training set: a sample, a compound, or `all` matched people."}
 TEST = {"test": "The sample tested on, `cv` within the training set, or `holdout`."}
@@ -207,3 +209,10 @@ TEXT_COLUMNS = {
     *("parcels", "first", "second", "scope", "reference", "people", "baseline", "measure"),
     *("observed", "predicted", "other_dataset", "other_participant_id"),
 }
+
+
+def declared(name: str, classes: Sequence[str]) -> dict[str, str]:
+    """Return a table's columns and their descriptions, for these classes."""
+    return {
+        column.format(*classes): text.format(*classes) for column, text in COLUMNS[name].items()
+    }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bids_app import __version__
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import CannotCreate
 from bids_app.formats.checksums import checksum
 from bids_app.formats.files import atomic, write_json, write_text
 
@@ -139,8 +139,7 @@ def _own_description(path: Path) -> dict[str, Any]:
             return description
     except (ValueError, LookupError, TypeError):
         pass
-    raise InputError(
+    raise CannotCreate(
         f"{path} describes a dataset that parcelwise did not write. "
-        "Give a new folder, or an earlier output of parcelwise, as OUTPUT_DIR.",
-        ExitCode.CANNOT_CREATE,
+        "Give a new folder, or an earlier output of parcelwise, as OUTPUT_DIR."
     )

@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from bids_app.errors import ExitCode, InputError
+
 PARTIAL_PREFIX = ".partial-"
 RUN_VARIABLE = "PARCELWISE_RUN"  # in the environment, so that a run's workers know it too
 
@@ -71,6 +73,24 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, default=str) + "\n")
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    """Return the content of a sidecar or description, or nothing if there is no such file."""
+    if not path.exists():
+        return {}
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig", errors="backslashreplace"))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path} is not valid JSON ({error}). Repair or remove it.", ExitCode.INVALID_BIDS
+        ) from error
+    if not isinstance(content, dict):
+        raise InputError(
+            f"{path} must hold one JSON object, in braces. Repair or remove it.",
+            ExitCode.INVALID_BIDS,
+        )
+    return content
 
 
 def _replacing_mark(result: Path) -> Path:

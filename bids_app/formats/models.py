@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bids_app import __version__
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import InputError, MissingInput
 from bids_app.formats.files import atomic
 
 EXTENSION = ".npz"
@@ -40,10 +40,9 @@ def write_model(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np.n
 def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return a model file's header and arrays, or say why it cannot be used."""
     if not path.is_file():
-        raise InputError(
+        raise MissingInput(
             f"{path} is not a file. Give a saved model, such as "
-            f"group/main/models/model-whole-brain_train-all{EXTENSION}.",
-            ExitCode.MISSING_INPUT,
+            f"group/main/models/model-whole-brain_train-all{EXTENSION}."
         )
     with path.open("rb") as file:
         try:

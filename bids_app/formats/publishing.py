@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import CannotCreate
 from bids_app.formats.analysis import RECORD, REPORT
 from bids_app.formats.files import partial_name, write_json
 
@@ -21,25 +21,33 @@ MANIFEST = ".written.json"  # so that files which users put beside ours are left
 
 
 @contextmanager
-def drafting(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder, whose files take the place of the last run's once all are written."""
+def reserving(folder: Path) -> Iterator[None]:
+    """Keep other jobs from writing an analysis."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.with_name(f".{folder.name}.lock"))
+    lock = FileLock(folder.with_name(f".{folder.name}.lock"), is_singleton=True)
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise InputError(
-            f"Another job is writing {folder}. Wait for it, or give this one another --analysis.",
-            ExitCode.CANNOT_CREATE,
+        raise CannotCreate(
+            f"Another job is writing {folder}. Wait for it, or give this one another --analysis."
         ) from None
-    draft = folder.with_name(partial_name(folder.name))
     try:
-        draft.mkdir()
-        yield draft
-        _publish(draft, folder)
+        yield
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
         lock.release()
+
+
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder, whose files take the place of the last run's once all are written."""
+    draft = folder.with_name(partial_name(folder.name))
+    with reserving(folder):
+        try:
+            draft.mkdir()
+            yield draft
+            _publish(draft, folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _publish(draft: Path, folder: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bids_app.formats.columns import COLUMNS, TEXT_COLUMNS
+from bids_app.formats.columns import COLUMNS, TEXT_COLUMNS, declared
 from bids_app.formats.files import atomic, write_json
 
 MISSING = "n/a"
@@ -16,10 +16,23 @@ ROWS_AT_ONCE = 50_000
 FORMULA_START = r"^(?='*[=+\-@\t\r])"
 
 
+def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    filled = [table for table in tables if len(table)]
+    return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame()
+
+
+def as_declared(name: str, table: pd.DataFrame | None, classes: Sequence[str]) -> pd.DataFrame:
+    """Give a table its declared columns, in their order, with empty text as missing."""
+    table = pd.DataFrame() if table is None else table
+    table = table.reindex(columns=list(declared(name, classes))).reset_index(drop=True)
+    for column in TEXT_COLUMNS.intersection(table.columns):
+        table[column] = table[column].astype(object).mask(lambda text: text.isna() | (text == ""))
+    return table
+
+
 def write_table(folder: Path, name: str, table: pd.DataFrame, classes: Sequence[str]) -> None:
     """Write `name`.tsv with all its declared columns, and its data dictionary."""
-    columns = COLUMNS[name]
-    header = [column.format(*classes) for column in columns]
+    columns = declared(name, classes)
     with (
         atomic(folder / f"{name}.tsv") as partial,
         partial.open("w", encoding="utf-8", newline="") as file,
@@ -31,15 +44,12 @@ def write_table(folder: Path, name: str, table: pd.DataFrame, classes: Sequence[
             rows.to_csv(
                 file,
                 sep="\t",
-                header=not start and header,
+                header=not start,
                 index=False,
                 na_rep=MISSING,
                 float_format="%.6g",
             )
-    dictionary = {
-        column.format(*classes): {"Description": description.format(*classes)}
-        for column, description in columns.items()
-    }
+    dictionary = {column: {"Description": text} for column, text in columns.items()}
     write_json(folder / f"{name}.json", dictionary)
 
 
@@ -49,14 +59,13 @@ def _as_plain_text(column: pd.Series) -> np.ndarray:
     return np.array([*safe, None], object)[codes]
 
 
-def read_table(folder: Path, name: str, only: Sequence[str] | None = None) -> pd.DataFrame:
+def read_table(folder: Path, name: str) -> pd.DataFrame:
     """Read a table back, with users' text as they wrote it."""
-    text_columns = TEXT_COLUMNS.intersection(only or COLUMNS[name])
+    text_columns = TEXT_COLUMNS.intersection(COLUMNS[name])
     table = pd.read_csv(
         folder / f"{name}.tsv",
         sep="\t",
         dtype=dict.fromkeys(text_columns, object),
-        usecols=only,
         na_values=[MISSING],
         keep_default_na=False,
     )

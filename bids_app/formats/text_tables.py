@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import InputError, MissingInput
 
 MAX_TABLE_MB = 64
 SEPARATORS = "\t;,|"
@@ -94,9 +94,8 @@ def is_missing(cell: str) -> bool:
 
 def _read_text(path: Path) -> str:
     if not path.is_file():
-        raise InputError(
-            f"{path} is not a file. Check the path; in a DataLad clone, fetch it first.",
-            ExitCode.MISSING_INPUT,
+        raise MissingInput(
+            f"{path} is not a file. Check the path; in a DataLad clone, fetch it first."
         )
     if path.stat().st_size > MAX_TABLE_MB * 2**20:
         raise InputError(
@@ -110,10 +109,9 @@ def _read_text(path: Path) -> str:
             f"{path} is not UTF-8 text (is it a workbook, or UTF-16?). Save it as CSV UTF-8."
         )
     if UNFETCHED.match(text):
-        raise InputError(
+        raise MissingInput(
             f"{path} only points to its content, which has not been fetched. Fetch it with "
-            "`datalad get`, `git annex get` or `git lfs pull`.",
-            ExitCode.MISSING_INPUT,
+            "`datalad get`, `git annex get` or `git lfs pull`."
         )
     return unicodedata.normalize("NFC", INVISIBLE.sub("", text))
 

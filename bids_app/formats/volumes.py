@@ -14,7 +14,7 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import InputError, MissingInput
 from bids_app.formats.files import atomic
 
 MAX_VOXELS = 100_000_000  # a 0.5 mm template has 70 million
@@ -36,9 +36,8 @@ DAMAGE = (
 def reading_image(path: Path) -> Iterator[None]:
     """Turn the many ways in which nibabel fails on a damaged file into one message."""
     if not path.is_file():
-        raise InputError(
-            f"{path} is not a file. Check the path; in a DataLad clone, fetch it first.",
-            ExitCode.MISSING_INPUT,
+        raise MissingInput(
+            f"{path} is not a file. Check the path; in a DataLad clone, fetch it first."
         )
     try:
         yield

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bids_app.errors import ExitCode, InputError
-from bids_app.formats.files import write_json
+from bids_app.errors import (
+    InputError,
+    MissingInput,
+)
+from bids_app.formats.files import read_json_object, write_json
 from bids_app.inputs.entities import bids_label
-from bids_app.inputs.phenotype_files import read_json_object
 
 Config = Mapping[str, Any]
 
@@ -41,8 +43,7 @@ def input_paths(config: Config, key: str) -> list[Path]:
     paths = [Path(str(item)).absolute() for item in (given if isinstance(given, list) else [given])]
     for path in paths:
         if not path.exists():
-            message = f"{path} does not exist. Check {key!r} in config.json."
-            raise InputError(message, ExitCode.MISSING_INPUT)
+            raise MissingInput(f"{path} does not exist. Check {key!r} in config.json.")
     return paths
 
 
@@ -80,10 +81,9 @@ def stage_derivatives(config: Config, folder: Path) -> None:
     """Join the outputs of participant tasks, of which BrainLife runs one for each person."""
     for output in input_paths(config, "derivatives"):
         if not any(output.glob("sub-*/")):
-            raise InputError(
+            raise MissingInput(
                 f"{output} has no sub-* folder. Give 'derivatives' the `output` folders of "
-                "participant tasks.",
-                ExitCode.MISSING_INPUT,
+                "participant tasks."
             )
         description = read_json_object(output / "dataset_description.json")
         description.pop(

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import MissingInput, UsageError
 from bids_app.inputs.entities import known_entities, unpadded
 from bids_app.settings import ScanSelection
 
@@ -77,26 +77,27 @@ def _read_rules(path: Path, query: str) -> list[_Rule]:
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
-        message = f"{path} cannot be read ({error.strerror}). Check --bids-filter-file."
-        raise InputError(message, ExitCode.MISSING_INPUT) from error
+        raise MissingInput(
+            f"{path} cannot be read ({error.strerror}). Check --bids-filter-file."
+        ) from error
     except ValueError as error:
-        raise InputError(f"{path} is not JSON ({error}). {example}", ExitCode.USAGE) from error
+        raise UsageError(f"{path} is not JSON ({error}). {example}") from error
     if not isinstance(content, dict) or not all(isinstance(v, dict) for v in content.values()):
-        raise InputError(f"{path} does not hold filters by file type. {example}", ExitCode.USAGE)
+        raise UsageError(f"{path} does not hold filters by file type. {example}")
     filters = {key.lower(): value for key, value in content.items()}.get(query)
     if filters is None:
         message = f'{path} has no entry "{query}", so it would select nothing here. {example}'
-        raise InputError(message, ExitCode.USAGE)
+        raise UsageError(message)
     if unknown := sorted(set(filters) - known_entities()):
-        message = f"{path} filters on {', '.join(unknown)}, which pybids does not know. {example}"
-        raise InputError(message, ExitCode.USAGE)
+        raise UsageError(
+            f"{path} filters on {', '.join(unknown)}, which pybids does not know. {example}"
+        )
     rules = {entity: _values(entity, given) for entity, given in filters.items()}
     for entity, usual in _IMPLIED[query].items():
         if entity in rules and rules.pop(entity).isdisjoint({_ANY, *usual}):
-            raise InputError(
+            raise UsageError(
                 f"{path} asks for the {entity} {filters[entity]}, but only "
-                f"{' or '.join(sorted(usual))} can be read here. Take that out of the file.",
-                ExitCode.USAGE,
+                f"{' or '.join(sorted(usual))} can be read here. Take that out of the file."
             )
     return list(rules.items())
 

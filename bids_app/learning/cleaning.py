@@ -4,27 +4,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bids_app.learning.confounds import confound_basis
-from bids_app.learning.training import Arrays, TrainingSet
+from bids_app.learning.compiled.matrices import confound_basis
+from bids_app.learning.runner import Arrays
+from bids_app.learning.split import Split
 from bids_app.learning.validation import stored
 
 _COLUMNS_AT_ONCE = 1024
 _FEWEST_PEOPLE, _MOST_LEVERAGE = 5, 0.49
 
 
-def centred(
-    features: np.ndarray, rows: np.ndarray, columns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return a float32 block minus its column means, with 0 where missing, and those means."""
-    block = features[np.ix_(rows, columns)].astype(np.float32, copy=False)
+def gather(features: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return a float32 copy of some rows and columns."""
+    return features[np.ix_(rows, columns)].astype(np.float32, copy=False)
+
+
+def centre(block: np.ndarray) -> np.ndarray:
+    """Subtract the columns' means in place, with 0 for a missing value, and return the means."""
     missing = np.isnan(block)
     block[missing] = 0
-    known = len(rows) - missing.sum(axis=0)
+    known = len(block) - missing.sum(axis=0)
     # The mean of one person is their own value, and as useless as that of nobody.
     means = block.sum(axis=0, dtype=np.float64) / np.where(known > 1, known, np.nan)
     block -= means.astype(np.float32)
     block[missing | (known <= 1)] = 0
-    return block, means.astype(np.float32)
+    return means.astype(np.float32)
 
 
 def singles_out(confounds: np.ndarray) -> bool:
@@ -47,7 +50,7 @@ class Cleaning:
     confound_means: np.ndarray  # (confounds,)
 
     @classmethod
-    def fit(cls, features: np.ndarray, training: TrainingSet, columns: np.ndarray) -> "Cleaning":
+    def fit(cls, features: np.ndarray, training: Split, columns: np.ndarray) -> "Cleaning":
         """Estimate it a few columns at a time, so that the training set is never copied."""
         confounds = np.array(training.confounds, dtype=np.float64, order="C")
         basis, transform = confound_basis(confounds, len(confounds), False)
@@ -56,7 +59,8 @@ class Cleaning:
         slopes = np.empty((len(solution), len(columns)), dtype=np.float32)
         for start in range(0, len(columns), _COLUMNS_AT_ONCE):
             part = slice(start, start + _COLUMNS_AT_ONCE)
-            block, means[part] = centred(features, training.rows, columns[part])
+            block = gather(features, training.rows, columns[part])
+            means[part] = centre(block)
             slopes[:, part] = np.einsum("cp,pf->cf", solution, block)
         return cls(columns, means, slopes, confounds.mean(axis=0))
 
@@ -65,7 +69,7 @@ class Cleaning:
     ) -> np.ndarray:
         """Return float32 residuals (rows, columns), each row computed on its own."""
         at = np.searchsorted(self.columns, columns)
-        block = features[np.ix_(rows, columns)].astype(np.float32, copy=False)
+        block = gather(features, rows, columns)
         block -= self.means[at]
         block[np.isnan(block)] = 0
         offsets = (confounds - self.confound_means).astype(np.float32)

@@ -1,67 +1,67 @@
 """The scikit-learn face that every model shares, and nested cross-validation."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bids_app.errors import ExitCode, InputError
-from bids_app.learning import grid, validation
+from bids_app.errors import InputError, UsageError
+from bids_app.formats.feature_space import FeatureSpace
+from bids_app.learning import validation
 from bids_app.learning.cleaning import singles_out
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.search import balanced_accuracies
-from bids_app.learning.threads import ThreadRunner
-from bids_app.learning.training import Arrays, CrossValidation, Runner, TrainingSet
+from bids_app.learning.model import CrossValidation, Model
+from bids_app.learning.runner import Arrays, Runner
+from bids_app.learning.split import People, Split
+from bids_app.learning.svm import grid
+from bids_app.learning.svm.search import balanced_accuracies
+from bids_app.settings import StudySettings
+from bids_app.targets.classes import Classes
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):
-    """One binary classifier for each unit: a parcel, or the one whole brain.
+class Estimator(ClassifierMixin, Model, ABC):
+    """A model of ours: it has a fast path, a scikit-learn face, and a file that it is saved to."""
 
-    A model implements the abstract methods, which take rows of a (people, features) matrix and
-    never copy the whole of it. The command line calls those directly.
-    """
-
-    name: ClassVar[str]  # as in --models and the tables
-    feature_kind: ClassVar[str] = "connectome"  # as in --features
-    single_unit: ClassVar[bool] = False  # if so, predictions are (people,)
+    description_: Any = None  # a `ModelDescription`, once it is saved or loaded
     inner_folds: int
     n_jobs: int | None
     random_state: int | None
     extrapolate_confounds: bool = False
 
     @abstractmethod
-    def fit_rows(
-        self, features: np.ndarray, training: TrainingSet, runner: Runner
-    ) -> CrossValidation:
+    def train(self, features: np.ndarray, training: Split, runner: Runner) -> CrossValidation:
         """Cross-validate on `training.folds`, fit the final model and call `_record_fit`."""
 
-    @abstractmethod
-    def decide_rows(
-        self, features: np.ndarray, rows: np.ndarray, confounds: np.ndarray
-    ) -> np.ndarray:
-        """Return (people, units) decision values. `confounds` has one row for each of `rows`."""
+    def run(
+        self, features: np.ndarray, split: Split, runner: Runner
+    ) -> tuple[CrossValidation, Arrays]:
+        validation = self.train(features, split, runner)
+        if not split.tests:
+            return validation, {}
+        # In one call, as each has a cost of its own that 50 small tests would multiply.
+        everyone = People.joined(list(split.tests.values()))
+        ends = np.cumsum([len(people) for people in split.tests.values()])
+        outputs = np.split(self.predict_rows(features, everyone), ends[:-1], axis=1)
+        return validation, dict(zip(split.tests, outputs, strict=True))
 
-    @abstractmethod
-    def permutation_scores(
-        self, features: np.ndarray, training: TrainingSet, labels: np.ndarray, runner: Runner
-    ) -> np.ndarray:
-        """Return (units, P): a search's best score for each of the (P, people) label vectors."""
+    def for_study(self, settings: StudySettings, space: FeatureSpace, split: Split) -> Self:
+        return clone(self).set_params(
+            inner_folds=settings.inner_folds,
+            random_state=settings.seed,
+            extrapolate_confounds=settings.extrapolate_confounds,
+            n_jobs=settings.nprocs,
+        )
 
-    @abstractmethod
-    def task_bytes(self, n_people: int, n_features: int) -> int:
-        """Estimate the peak memory of one task."""
+    def fingerprint(self) -> Any:
+        return self.get_params() | {"n_jobs": None, "parcels": None}  # no task depends on these
 
-    @abstractmethod
-    def fitted_bytes(self, n_people: int, n_features: int) -> int:
-        """Estimate the most memory that the fitted model can hold."""
-
-    def embed(self, features: np.ndarray) -> np.ndarray:
-        """Turn each person's features, on their own, into what the `*_rows` methods take."""
-        return features
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"hyperparameters": pd.DataFrame(self.hyperparameters_).astype({"gamma": float})}
 
     def fit(
         self,
@@ -81,7 +81,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def decision_function(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
         """Return (people, units) values, positive for `classes_[1]`."""
         check_is_fitted(self)
-        features = self.embed(self._as_features(X))
+        features = self.embed(self._as_features(X), self.n_jobs)
         known = validation.as_confounds(confounds, len(features))
         for name, expected, received in (
             ("features", self.n_features_in_, features.shape[1]),
@@ -92,8 +92,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
                     f"The model was fitted with {expected} {name} a person, got {received}. "
                     f"Pass the same {name} as to fit()."
                 )
-        decisions = self.decide_rows(features, np.arange(len(features)), known)
-        return decisions[:, 0] if self.single_unit else decisions
+        outputs = self.predict_rows(features, People.in_order(known))
+        return outputs.swapaxes(0, 1) if self.per_parcel else outputs[0]
 
     def predict(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
         """Return (people, units) classes."""
@@ -138,7 +138,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         model.n_features_in_ = int(validation.stored(arrays, "n_features"))
         model.confound_range_ = validation.stored(arrays, "confound_range", 2, None)
         model.extrapolate_confounds = bool(arrays["extrapolate_confounds"])
-        chosen = validation.stored(arrays, "hyperparameters", 1 if cls.single_unit else None, 2)
+        chosen = validation.stored(arrays, "hyperparameters", None if cls.per_parcel else 1, 2)
         model.hyperparameters_ = grid.from_table(chosen)
         if model.classes_.shape != (2,) or (np.diff(model.confound_range_, axis=0) < 0).any():
             raise ValueError("it needs two classes, and a range for each confound")
@@ -156,10 +156,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return validation.as_features(X)
 
     def _record_fit(
-        self, features: np.ndarray, training: TrainingSet, winners: list[grid.Candidate]
+        self, features: np.ndarray, training: Split, winners: list[grid.Candidate]
     ) -> None:
         """Set the attributes that every fitted model has."""
-        self.classes_ = np.array([False, True])
+        self.classes_ = np.array(training.target.classes)
         self.n_features_in_ = features.shape[1]
         self.confound_range_ = np.stack([training.confounds.min(0), training.confounds.max(0)])
         self.hyperparameters_ = winners
@@ -178,27 +178,28 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         groups: ArrayLike | None,
         folds: int,
         repeats: int,
-    ) -> tuple[TrainingSet, CrossValidation]:
-        features = self.embed(self._as_features(X))
-        n_people = len(features)
-        classes, labels = validation.as_labels(y, n_people)
+    ) -> tuple[Split, CrossValidation]:
+        features = self.embed(self._as_features(X), self.n_jobs)
+        classes, labels = validation.as_labels(y, len(features))
+        families = validation.as_groups(groups, len(features))
         plan = plan_folds(
             labels,
-            validation.as_groups(groups, n_people),
+            families,
             folds=folds,
             repeats=repeats,
             inner_folds=self.inner_folds,
             seed=self.random_state,
         )
-        known = validation.as_confounds(confounds, n_people)
-        training = TrainingSet(np.arange(n_people), labels, known, plan)
-        outcome = self.fit_rows(features, training, ThreadRunner(self.n_jobs))
+        known = validation.as_confounds(confounds, len(features))
+        people = People.in_order(known, labels=labels, families=families)
+        training = Split(**vars(people), target=Classes("y", tuple(classes)), folds=plan)
+        outcome = self.train(features, training, Runner(self.n_jobs))
         self.classes_ = classes
         return training, outcome
 
 
 def nested_cv(
-    model: Classifier,
+    model: Estimator,
     X: ArrayLike,
     y: ArrayLike,
     confounds: ArrayLike | None = None,
@@ -211,11 +212,11 @@ def nested_cv(
     Each is of a model whose search and fit never saw that fold. `model` is left as it was.
     """
     if repeats == 0:
-        raise InputError("repeats must be at least 1, got 0.", ExitCode.USAGE)
+        raise UsageError("repeats must be at least 1, got 0.")
     training, outcome = clone(model)._train(X, y, confounds, groups, folds, repeats)
     return np.hstack(
         [
-            balanced_accuracies(outcome.decisions[:, repeat], training.labels, outer)
+            balanced_accuracies(outcome.outputs[:, repeat], training.labels, outer)
             for repeat, outer in enumerate(training.folds.outer)
         ]
     )

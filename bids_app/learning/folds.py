@@ -1,12 +1,13 @@
-"""Shuffled, stratified folds that keep relatives together."""
+"""Seeded draws, and shuffled, stratified folds that keep relatives together."""
 
+import hashlib
 from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
 
-from bids_app.errors import ExitCode, InputError
-from bids_app.learning.training import FoldPlan
+from bids_app.errors import InputError, UsageError
+from bids_app.learning.split import FoldPlan
 
 
 def plan_folds(
@@ -107,5 +108,10 @@ def _codes(values: np.ndarray) -> np.ndarray:
 
 def _require_count(name: str, value: object, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
-        message = f"{name} must be a whole number of at least {least}, got {value!r}."
-        raise InputError(message, ExitCode.USAGE)
+        raise UsageError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+
+
+def generator(seed: int, purpose: str) -> np.random.Generator:
+    """Adding or renaming a sample then leaves the other draws as they were."""
+    digest = hashlib.sha256(purpose.encode()).digest()
+    return np.random.default_rng([seed, int.from_bytes(digest[:8])])

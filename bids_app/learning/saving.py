@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bids_app.atlases.identity import difference
 from bids_app.errors import InputError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.models import damaged, read_model, write_model
-from bids_app.learning.estimator import Classifier
-from bids_app.learning.registry import MODELS
-from bids_app.learning.training import Arrays
+from bids_app.learning.estimator import Estimator
+from bids_app.learning.runner import Arrays
+from bids_app.registry import MODELS, resolve
 
 _SPACE_ARRAYS = ("image", "affine")
 
@@ -41,13 +40,13 @@ class ModelDescription:
 
     def check(self, space: FeatureSpace) -> None:
         """Refuse features that do not mean what the model's meant."""
-        if unlike := difference(self.space, space):
+        if unlike := self.space.difference(space):
             raise InputError(
                 f"The model does not fit these data: {unlike}. "
                 "Extract the features as the model's were, or use another model."
             )
 
-    def describes(self, estimator: Classifier) -> bool:
+    def describes(self, estimator: Estimator) -> bool:
         """Whether the features, confounds, classes and parcels are as many as the model's."""
         size, image, levels = len(self.space.parcels), self.space.image, self.confound_levels
         n_voxels = 0 if image is None else np.count_nonzero(image)
@@ -63,7 +62,7 @@ class ModelDescription:
 
 
 def save_model(
-    estimator: Classifier,
+    estimator: Estimator,
     path: str | os.PathLike[str],
     description: ModelDescription | None = None,
 ) -> None:
@@ -71,18 +70,19 @@ def save_model(
 
     Share the file only if `estimator.holds_people_` is false.
     """
-    if not isinstance(estimator, tuple(MODELS.values())):
-        known = ", ".join(model.__name__ for model in MODELS.values())
-        raise InputError(f"Expected one of {known}, got {type(estimator).__name__}.")
+    if not isinstance(estimator, Estimator):
+        raise InputError(
+            f"Expected one of parcelwise's estimators, got {type(estimator).__name__}."
+        )
     header: dict[str, Any] = {"model": estimator.name, "description": None}
     arrays = {f"model/{name}": array for name, array in estimator.to_arrays().items()}
-    if description := description or getattr(estimator, "description_", None):
+    if description := description or estimator.description_:
         described, more_arrays = _encode(description)
         header, arrays = header | described, arrays | more_arrays
     write_model(Path(path), header, arrays)
 
 
-def load_model(path: str | os.PathLike[str]) -> Classifier:
+def load_model(path: str | os.PathLike[str]) -> Estimator:
     """Read a model without running any code from it. Its `description_` may be None."""
     path = Path(path)
     header, arrays = read_model(path)
@@ -93,7 +93,7 @@ def load_model(path: str | os.PathLike[str]) -> Classifier:
                 "Upgrade parcelwise."
             )
         own = {name.removeprefix("model/"): array for name, array in arrays.items()}
-        estimator = MODELS[header["model"]].from_arrays(own)
+        estimator = resolve(MODELS[header["model"]]).from_arrays(own)
         estimator.description_ = header["description"] and _decode(header, arrays)
     except InputError:
         raise

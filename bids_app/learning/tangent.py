@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from bids_app.learning.threads import ThreadRunner
-from bids_app.learning.training import Arrays
+from bids_app.learning.runner import Arrays, Runner
 from bids_app.learning.validation import count_parcels
 
 # One amount for everyone: an estimated one would follow scan length, and so the site.
@@ -23,7 +22,7 @@ def log_connectomes(
     upper = np.triu(np.ones((n_parcels, n_parcels), dtype=bool), 1)
     logarithms = np.empty(edges.shape, dtype=np.float32)
 
-    def transform(edges: np.ndarray, _: None, start: int) -> Arrays:
+    def transform(start: int, _: np.ndarray) -> Arrays:
         matrix = np.eye(n_parcels)
         for row in range(start, min(start + _PEOPLE_A_TASK, len(edges))):
             missing = np.isnan(edges[row])
@@ -35,5 +34,5 @@ def log_connectomes(
             logarithms[row] = np.where(missing, np.nan, (vectors @ vectors.T)[upper])
         return {}
 
-    ThreadRunner(n_jobs).map(transform, edges, None, range(0, len(edges), _PEOPLE_A_TASK))
+    Runner(n_jobs).map(transform, range(0, len(edges), _PEOPLE_A_TASK))
     return logarithms

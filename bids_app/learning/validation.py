@@ -52,9 +52,11 @@ def as_labels(y: ArrayLike, n_people: int) -> tuple[np.ndarray, np.ndarray]:
     return classes, codes == 1
 
 
-def as_groups(groups: ArrayLike | None, n_people: int) -> np.ndarray | None:
+def as_groups(groups: ArrayLike | None, n_people: int) -> np.ndarray:
     """Return a whole number for each person's group."""
-    return None if groups is None else pd.factorize(one_per_person(groups, n_people, "groups"))[0]
+    if groups is None:
+        return np.arange(n_people)
+    return pd.factorize(one_per_person(groups, n_people, "groups"))[0]
 
 
 def as_confounds(confounds: ArrayLike | None, n_people: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""One page of quality control for one person."""
+"""Pages of quality control for one person: their BOLD runs, or their gray-matter map."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bids_app.features.quality import RunQuality
-from bids_app.reports import raster
+from bids_app.features.connectome.quality import RunQuality
+from bids_app.inputs.connectomes.tables import pearson
+from bids_app.reports.drawing import raster
+from bids_app.reports.drawing.raster import atlas_slices
 from bids_app.reports.page import counted, write_page
 
 # What the page draws attention to. Nobody is excluded for it.
@@ -88,8 +90,7 @@ class RunView:
     def distributions(self) -> list[tuple[float, np.ndarray]]:
         """Return the edges' median and histogram before and after denoising, peaking at 1."""
         present = ~self.missing
-        with np.errstate(invalid="ignore", divide="ignore"):
-            before = np.atleast_2d(np.corrcoef(self.run.signals[self.run.kept][:, present].T))
+        before = pearson(self.run.signals[self.run.kept][:, present])
         after = self.run.connectome[np.ix_(present, present)]
         edges = [matrix[np.triu_indices(len(matrix), 1)] for matrix in (before, after)]
         counts = np.array([np.histogram(values, BINS)[0] for values in edges])
@@ -106,3 +107,26 @@ def _group_by_network(networks: Sequence[str]) -> tuple[np.ndarray, list[Band]]:
         for name, start, share in zip(rank, shares.cumsum() - shares, shares, strict=True)
     ]
     return np.argsort(ranks, kind="stable"), bands if any(networks) else []
+
+
+def write_map_report(
+    path: Path,
+    *,
+    title: str,
+    description: str,
+    values: np.ndarray,
+    mask: np.ndarray,
+    affine: np.ndarray,
+    tiv: float,
+) -> None:
+    """Show the resliced map under the outline of the mask that the group level uses."""
+    write_page(
+        path,
+        "participant_gray_matter.html",
+        title=title,
+        description=description,
+        tiv=tiv,
+        total_ml=values.sum() * abs(np.linalg.det(affine)) / 1000,
+        share_inside=values[mask].sum() / values.sum(),
+        slices=atlas_slices(values, mask, affine, uncovered=np.zeros(1, bool)),
+    )

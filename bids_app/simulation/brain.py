@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from bids_app.atlases import Atlas
 from bids_app.atlases.atlas import beside
 from bids_app.atlases.store import write_parcel_table
-from bids_app.features.gray_matter import reslice
+from bids_app.features.gray_matter.reslicing import reslice
 from bids_app.formats.volumes import write_volume
 
 SPACE = "MNI152NLin2009cAsym"

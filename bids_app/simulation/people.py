@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bids_app import __version__
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import CannotCreate
 from bids_app.formats.files import write_json, write_text
 
 GENERATOR = "parcelwise simulation"
@@ -55,10 +55,7 @@ def start_dataset(folder: Path, people: pd.DataFrame, content: str) -> None:
     if any(folder.glob("[!.]*")) and not (
         path.exists() and GENERATOR.encode() in path.read_bytes()
     ):
-        raise InputError(
-            f"{folder} holds files that were not simulated. Give another folder.",
-            ExitCode.CANNOT_CREATE,
-        )
+        raise CannotCreate(f"{folder} holds files that were not simulated. Give another folder.")
     description = {
         "Name": f"Simulated {content} (no real person)",
         "BIDSVersion": "1.11.0",

@@ -1,110 +1,102 @@
-"""Train one model on one training set, and put it to all its tests."""
+"""Train one model on one split, and put it to all its tests."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from bids_app.learning.estimator import Classifier
-from bids_app.learning.training import Runner
-from bids_app.settings import GroupSettings
-from bids_app.study.cohort import Cohort
-from bids_app.study.covariates import encode
-from bids_app.study.design import without_relatives
-from bids_app.study.draws import generator
-from bids_app.study.evaluation import CV, Classifiers, Evaluation, count_outside, evaluate_test
-from bids_app.study.permutations import permute_labels, significance
-from bids_app.study.scoring import score_cv, top_tenth
-from bids_app.study.training_sets import Prepared
+from bids_app.learning.folds import generator
+from bids_app.learning.model import Model
+from bids_app.learning.runner import Runner
+from bids_app.learning.saving import ModelDescription
+from bids_app.learning.split import People, Split
+from bids_app.study.cohort.cohort import Cohort
+from bids_app.study.cohort.comparability import making_of
+from bids_app.study.evaluation import (
+    CV,
+    Evaluation,
+    Trained,
+    count_outside,
+    evaluate_test,
+    score_cv,
+)
+from bids_app.study.inference.permutations import permute_labels, significance
+from bids_app.study.study import Study
+from bids_app.targets.target import top_tenth
 
 
 @dataclass(frozen=True)
 class Fit:
-    """An estimator and what it is fitted on. `features` are the cohort's, as it embeds them."""
+    """A model and the split it is fitted on. `features` are the cohort's, as it embeds them."""
 
-    estimator: Classifier
-    training: Prepared
-    cohort: Cohort
-    settings: GroupSettings
+    model: Model
+    split: Split
+    study: Study
 
-    def train(self, features: np.ndarray, runner: Runner) -> tuple[Classifiers, Evaluation | None]:
-        """Fit the estimator, and return its cross-validation if it has one."""
-        plan, arrays = self.training.plan, self.training.arrays
-        validation = self.estimator.fit_rows(features, arrays, runner)
-        self.estimator.classes_ = np.array(self.cohort.classes)
-        parcels = parcel_names(self.estimator, self.cohort)
-        classifiers = Classifiers(
-            self.estimator.name, plan.name, plan.kind, parcels, np.array([0]), None
+    def run(self, features: np.ndarray, runner: Runner) -> tuple[Trained, list[Evaluation]]:
+        """Return the cross-validation, if there is one, and then each test."""
+        model, split, cohort = self.model, self.split, self.study.cohort
+        validation, outputs = model.run(features, split, runner)
+        parcels = parcel_names(model, cohort)
+        trained = Trained(
+            model.name, split.name, split.kind, split.target, parcels, np.array([0]), None
         )
-        if not self.training.cross_validated:
-            return classifiers, None
-        unusable = ~self.cohort.has_parcels(plan.people, parcels)
-        validation.decisions[unusable] = validation.inner_scores[unusable] = np.nan
-        scores = score_cv(validation, arrays.folds.outer, arrays.labels)
-        accuracy = scores.accuracy
-        classifiers = replace(classifiers, top=top_tenth(accuracy), cv_accuracy=accuracy)
-        families = self.cohort.people.loc[plan.people, "family"].to_numpy()
-        return classifiers, Evaluation(
-            classifiers, CV, plan.people, arrays.labels, families, scores, None
-        )
-
-    def permuted_labels(self) -> np.ndarray:
-        """Labels move within a sample and fold, so each meets the truth's kernels and strata."""
-        arrays, people = self.training.arrays, self.cohort.people.loc[self.training.plan.people]
-        return permute_labels(
-            arrays.labels,
-            people["family"].to_numpy(),
-            pd.factorize(people["sample"])[0] * len(people) + arrays.folds.final,
-            self.settings.permutations,
-            generator(self.settings.seed, "refit"),
-        )
-
-    def permute(
-        self, features: np.ndarray, validation: Evaluation, permuted: np.ndarray, runner: Runner
-    ) -> Evaluation:
-        """Repeat the search for each vector of labels."""
-        scores = self.estimator.permutation_scores(features, self.training.arrays, permuted, runner)
-        scores[~validation.classifiers.trained] = np.nan
-        return replace(validation, significance=significance(scores))
-
-    def test(self, features: np.ndarray, classifiers: Classifiers) -> list[Evaluation]:
-        people, plan = self.cohort.people, self.training.plan
-        tests = {
-            name: without_relatives(people, tested, plan.people)
-            for name, tested in plan.tests.items()
-        }
-        tests = {name: tested for name, tested in tests.items() if len(tested)}
-        if not tests:
-            return []
-        everyone = pd.Index(np.concatenate(list(tests.values())))
-        columns = self.cohort.covariates.loc[everyone, list(self.settings.confounds or ())]
-        confounds = encode(columns, self.training.levels)
-        rows = people.loc[everyone, "row"].to_numpy()
-        decisions = self.estimator.decide_rows(features, rows, confounds)
-        trained_samples = people.loc[plan.people, "sample"]
         evaluations = []
-        for name, tested in tests.items():
-            part = everyone.get_indexer(tested)
-            evaluation = evaluate_test(
-                classifiers, name, decisions[part].T, tested, self.cohort, self.settings.seed
-            )
+        if split.cross_validated:
+            unusable = ~usable_units(model, split, cohort)
+            validation.outputs[unusable] = validation.inner_scores[unusable] = np.nan
+            scores = score_cv(validation, split)
+            trained = replace(trained, top=top_tenth(scores.score), cv_scores=scores.score)
+            evaluations.append(Evaluation(trained, CV, split, scores))
+        limits = np.stack([split.confounds.min(axis=0), split.confounds.max(axis=0)])
+        for name, people in split.tests.items():
+            usable, seed = usable_units(model, people, cohort), self.study.settings.seed
             evaluations.append(
                 replace(
-                    evaluation,
-                    unseen=not people.loc[tested, "sample"].isin(trained_samples).any(),
-                    n_outside_range=count_outside(confounds[part], self.estimator.confound_range_),
-                    n_related=len(plan.tests[name]) - len(tested),
-                    probability=probabilities(self.estimator, decisions[part]),
+                    evaluate_test(trained, name, outputs[name], people, usable, seed),
+                    unseen=set(people.samples).isdisjoint(split.samples),
+                    n_outside_range=count_outside(people.confounds, limits),
+                    n_related=split.n_related[name],
+                    probability=model.probabilities(outputs[name][0]),
                 )
             )
-        return evaluations
+        return trained, evaluations
+
+    def permute(self, features: np.ndarray, validation: Evaluation, runner: Runner) -> Evaluation:
+        """Repeat the search with labels that move within a sample and fold, so as to keep both."""
+        split, settings = self.split, self.study.settings
+        strata = pd.factorize(split.samples)[0] * len(split) + split.folds.final
+        rng = generator(settings.seed, "refit")
+        permuted = permute_labels(split.labels, split.families, strata, settings.permutations, rng)
+        scores = self.model.permutation_scores(features, split, permuted, runner)
+        scores[~validation.trained.has_learnt] = np.nan
+        return replace(validation, significance=significance(scores))
+
+    def describe(self, trained: Trained) -> ModelDescription:
+        cohort = self.study.cohort
+        trained_on = set(cohort.people.loc[self.split.index, "dataset"])
+        making = making_of([item for item in cohort.datasets if item["name"] in trained_on])
+        return ModelDescription(
+            space=cohort.space,
+            train=trained.train,
+            target=cohort.target.name,
+            classes=cohort.target.classes,
+            confounds=self.study.settings.confounds or (),
+            confound_levels=self.split.levels,
+            top_units=tuple(trained.top),
+            cv_accuracy=() if trained.cv_scores is None else tuple(trained.cv_scores),
+            denoising=tuple(filter(None, making.pop("denoise", "").split(", "))),
+            made_with=making,
+        )
 
 
-def parcel_names(estimator: Classifier, cohort: Cohort) -> tuple[str, ...]:
-    return tuple(cohort.space.parcels[position] for position in getattr(estimator, "parcels_", ()))
+def parcel_names(model: Model, cohort: Cohort) -> tuple[str, ...]:
+    return (
+        tuple(cohort.space.parcels[position] for position in model.parcels_)
+        if model.per_parcel
+        else ()
+    )
 
 
-def probabilities(estimator: Classifier, decisions: np.ndarray) -> np.ndarray | None:
-    """Of the positive class, from (people, 1) decisions, if the model is calibrated."""
-    calibrated = getattr(estimator, "probabilities", None)
-    return calibrated(decisions[:, 0]) if calibrated else None
+def usable_units(model: Model, people: People, cohort: Cohort) -> np.ndarray:
+    return cohort.has_parcels(people, model.parcels_) if model.per_parcel else np.ones(1, bool)

@@ -8,8 +8,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy.ndimage import map_coordinates
 
 from bids_app.atlases.label_images import read_label_volume
-from bids_app.atlases.resampling import resample_labels
-from bids_app.atlases.warp import warp_labels
+from bids_app.atlases.resampling import resample_labels, warp_labels
 from bids_app.errors import InputError
 from tests.atlases.composite import moved, write_composite
 

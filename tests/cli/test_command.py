@@ -6,9 +6,7 @@ import pytest
 
 from bids_app import defaults, resources
 from bids_app.cli.options import read_options
-from bids_app.learning.registry import MODELS
-from bids_app.study.design import DESIGNS
-from bids_app.study.protocols import PROTOCOLS
+from bids_app.study.designs.designs import DESIGNS
 
 
 def command(*arguments, flags=()):
@@ -50,7 +48,6 @@ def test_underscores_prefixes_and_repeats(tmp_path):
 
 
 def test_the_parsers_choices_are_the_registered_ones():
-    assert (tuple(MODELS), tuple(PROTOCOLS)) == (defaults.MODELS, defaults.FEATURES)
     assert tuple(DESIGNS) == defaults.DESIGNS
 
 

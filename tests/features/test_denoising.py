@@ -6,7 +6,7 @@ import pytest
 from nilearn import signal
 
 from bids_app.errors import InputError
-from bids_app.features.denoising import (
+from bids_app.features.connectome.denoising import (
     STRATEGIES,
     check_design,
     kept_volumes,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nibabel.affines import apply_affine, from_matvec
 
 from bids_app.errors import InputError
-from bids_app.features.gray_matter import reslice
+from bids_app.features.gray_matter.reslicing import reslice
 from bids_app.formats.volumes import read_volume
 
 HALF_MM = st.tuples(*[st.integers(1, 8)] * 3)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from nibabel import cifti2
 
 from bids_app.errors import InputError
-from bids_app.features.signals import region_signals
+from bids_app.features.connectome.signals import region_signals
 from bids_app.inputs.bold import series as series_module
 from bids_app.inputs.bold.series import open_series
 from tests.bold_scans import AFFINE, save_image

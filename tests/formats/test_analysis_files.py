@@ -2,6 +2,7 @@ import errno
 import gzip
 import json
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -9,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bids_app import InputError
+from bids_app.formats.analysis import file_label
 from bids_app.formats.checksums import crc32
 from bids_app.formats.files import atomic
-from bids_app.formats.names import file_label
 from bids_app.formats.publishing import drafting
 from bids_app.formats.scraps import writing_to
 from bids_app.formats.tables import read_table, write_table
@@ -62,8 +63,8 @@ def test_a_rerun_replaces_our_files_and_keeps_the_users(tmp_path):
 def test_a_second_job_on_one_analysis_is_refused(tmp_path):
     with drafting(tmp_path / "main") as draft:
         (draft / "first.tsv").touch()
-        with pytest.raises(InputError, match="Another job"), drafting(tmp_path / "main"):
-            pass
+        with ThreadPoolExecutor() as other, pytest.raises(InputError, match="Another job"):
+            other.submit(drafting(tmp_path / "main").__enter__).result()
     assert (tmp_path / "main" / "first.tsv").exists()
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from bids_app.errors import ExitCode, InputError
-from bids_app.inputs.bold.finding import find_runs
+from bids_app.inputs.bold.search import find_runs
 from bids_app.settings import ScanSelection
-from bids_app.workflows.participant import run_participant
+from bids_app.workflows.participant.run import run_participant
 from tests.bold_scans import (
     LABELS,
     SPACE,

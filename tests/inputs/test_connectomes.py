@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bids_app.atlases import load_atlas, write_atlas
 from bids_app.atlases.identity import parcel_positions
 from bids_app.errors import ExitCode, InputError
-from bids_app.inputs import connectome_tables, feature_rows
+from bids_app.inputs.connectomes import tables as connectome_tables
+from bids_app.inputs.sources import rows as feature_rows
 from tests.cohort_files import (
     PARCELS,
     RELMAT,

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bids_app.errors import InputError
-from bids_app.inputs.phenotype_values import match_ids, numbers_or_text
-from bids_app.inputs.phenotypes import read_phenotypes
+from bids_app.inputs.phenotypes.tables import read_phenotypes
+from bids_app.inputs.phenotypes.values import match_ids, numbers_or_text
 from tests.cohort_files import save_columns, save_people
 
 

@@ -7,10 +7,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from bids_app import GrayMatterSVC, InputError
-from bids_app.learning.bayesian import maximise
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.threads import ThreadRunner
-from bids_app.learning.training import TrainingSet
+from bids_app.learning.runner import Runner
+from bids_app.learning.svm.bayesian import maximise
+from tests.splits import split_of
 
 LINEAR = {"kernel": "linear", "C": 0.3}
 RBF = {"kernel": "rbf", "C": 27.3, "gamma": 0.05}
@@ -34,7 +34,7 @@ def pipeline(point, components):
 
 def training_set(male, repeats=0):
     plan = plan_folds(male[TRAIN], None, folds=4, repeats=repeats, inner_folds=4, seed=0)
-    return TrainingSet(np.arange(N_TRAIN), male[TRAIN], np.empty((N_TRAIN, 0)), plan)
+    return split_of(np.arange(N_TRAIN), male[TRAIN], np.empty((N_TRAIN, 0)), plan)
 
 
 @pytest.mark.parametrize("point", [LINEAR, RBF, PUBLISHED])
@@ -72,20 +72,20 @@ def test_confounds_and_repeated_maps_match_scikit_learn(point, extrapolate):
 def test_the_search_scores_a_pca_fitted_inside_each_fold(point):
     maps, male, _ = simulate()
     training, model = training_set(male), GrayMatterSVC(grid=point)
-    model.fit_rows(maps, training, ThreadRunner())
+    model.train(maps, training, Runner())
     folds = PredefinedSplit(training.folds.final)
     aucs = cross_val_score(
         pipeline(point, 59), maps[TRAIN], male[TRAIN], cv=folds, scoring="roc_auc"
     )
     assert model.trace_["inner_auc"].item() == pytest.approx(aucs.mean(), abs=3e-3)
-    scores = model.permutation_scores(maps, training, training.labels[None], ThreadRunner())
+    scores = model.permutation_scores(maps, training, training.labels[None], Runner())
     assert scores.item() == pytest.approx(aucs.mean(), abs=3e-3)
 
 
 def test_outer_folds_match_scikit_learn_up_to_their_calibration():
     maps, male, _ = simulate()
     training = training_set(male, repeats=1)
-    decisions = GrayMatterSVC(grid=RBF).fit_rows(maps, training, ThreadRunner()).decisions[0, 0]
+    decisions = GrayMatterSVC(grid=RBF).train(maps, training, Runner()).outputs[0, 0]
     for train, test in PredefinedSplit(training.folds.outer[0]).split():
         expected = pipeline(RBF, 59).fit(maps[train], male[train]).decision_function(maps[test])
         found = decisions[test] * expected.std() / decisions[test].std()
@@ -98,8 +98,8 @@ def test_changing_the_hold_out_or_the_threads_changes_no_model(options):
     changed = maps.copy()
     changed[TEST] = 5 * maps[TEST][::-1]
     first, second = GrayMatterSVC(**options), GrayMatterSVC(**options)
-    first.fit_rows(maps, training_set(male), ThreadRunner(1))
-    second.fit_rows(changed, training_set(male), ThreadRunner(2))
+    first.train(maps, training_set(male), Runner(1))
+    second.train(changed, training_set(male), Runner(2))
     np.testing.assert_equal(first.to_arrays(), second.to_arrays())
     together = first.decision_function(maps)
     assert all(first.decision_function(maps[[row]]) == together[row] for row in (0, 95, 131, 199))
@@ -162,7 +162,7 @@ def test_true_labels_beat_permuted_ones():
     maps, male, _ = simulate()
     shuffled = np.random.default_rng(0).permuted(np.tile(male[TRAIN], (27, 1)), axis=1)
     labels = np.vstack([male[TRAIN], shuffled, male[TRAIN]])
-    (scores,) = GrayMatterSVC().permutation_scores(maps, training_set(male), labels, ThreadRunner())
+    (scores,) = GrayMatterSVC().permutation_scores(maps, training_set(male), labels, Runner())
     assert scores[0] == scores[-1] > scores[1:-1].max()
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bids_app import InputError
-from bids_app.learning.grid import Candidate, candidates, from_table, to_table
+from bids_app.learning.svm.grid import Candidate, candidates, from_table, to_table
 
 
 def test_the_default_grid_is_in_the_order_that_breaks_ties():

@@ -16,12 +16,12 @@ from benchmarks.training_data import simulated
 from benchmarks.training_reference import grid_search, pipeline
 from bids_app import InputError, ParcelwiseSVC, nested_cv
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.parcelwise import parcel_edges
-from bids_app.learning.threads import ThreadRunner
-from bids_app.learning.training import TrainingSet
+from bids_app.learning.models.parcelwise import parcel_edges
+from bids_app.learning.runner import Runner
+from tests.splits import split_of
 
 N_PARCELS, N_EDGES = 12, 66
-RUNNER = ThreadRunner(1)
+RUNNER = Runner(1)
 
 
 def study(n=120, seed=0):
@@ -36,7 +36,7 @@ def study(n=120, seed=0):
 def training_set(y, ages, rows=None, repeats=1):
     rows = np.arange(len(y)) if rows is None else rows
     plan = plan_folds(y[rows], None, folds=4, repeats=repeats, inner_folds=5, seed=0)
-    return TrainingSet(rows, y[rows], ages[rows, None], plan)
+    return split_of(rows, y[rows], ages[rows, None], plan)
 
 
 def assert_same_arrays(first, second):
@@ -73,7 +73,7 @@ def test_rows_outside_the_training_set_change_nothing():
     training = training_set(y, ages, rows=np.arange(0, 120, 2))
     first, second, changed = ParcelwiseSVC(), ParcelwiseSVC(), X.copy()
     changed[1::2] = 100
-    outcomes = first.fit_rows(X, training, RUNNER), second.fit_rows(changed, training, RUNNER)
+    outcomes = first.train(X, training, RUNNER), second.train(changed, training, RUNNER)
     assert_same_arrays(*map(vars, outcomes))
     assert_same_arrays(first.to_arrays(), second.to_arrays())
 
@@ -82,19 +82,19 @@ def test_an_outer_fold_does_not_reach_its_own_model():
     X, y, ages = study()
     training = training_set(y, ages)
     held = training.folds.outer[0] == 2
-    before = ParcelwiseSVC().fit_rows(X, training, RUNNER)
-    flipped = ParcelwiseSVC().fit_rows(X, replace(training, labels=y ^ held), RUNNER)
-    np.testing.assert_array_equal(before.decisions[..., held], flipped.decisions[..., held])
-    assert (before.decisions[..., ~held] != flipped.decisions[..., ~held]).any()
+    before = ParcelwiseSVC().train(X, training, RUNNER)
+    flipped = ParcelwiseSVC().train(X, replace(training, labels=y ^ held), RUNNER)
+    np.testing.assert_array_equal(before.outputs[..., held], flipped.outputs[..., held])
+    assert (before.outputs[..., ~held] != flipped.outputs[..., ~held]).any()
 
     # Features move the common centre, and with it the rounding: only the tolerance may show.
     moved, kept = np.array_split(np.flatnonzero(held), 2)
     model = ParcelwiseSVC(grid={"kernel": "rbf", "gamma": 1, "C": 1})
-    before = model.fit_rows(X, training, RUNNER)
+    before = model.train(X, training, RUNNER)
     X[moved] += 3
     training.confounds[moved] = 500
-    after = model.fit_rows(X, training, RUNNER)
-    np.testing.assert_allclose(before.decisions[..., kept], after.decisions[..., kept], atol=3e-3)
+    after = model.train(X, training, RUNNER)
+    np.testing.assert_allclose(before.outputs[..., kept], after.outputs[..., kept], atol=3e-3)
 
 
 def test_results_do_not_depend_on_workers_or_other_parcels():
@@ -243,7 +243,7 @@ def test_the_memory_estimate_is_a_close_upper_bound():
     model.fit(X, parcel.labels, parcel.ages)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < model.task_bytes(*X.shape) + model.fitted_bytes(*X.shape) < 2 * peak
+    assert peak < sum(model.memory(*X.shape)) < 2 * peak
 
 
 def test_it_compiles_with_no_cache_folder_and_for_a_plain_cpu(tmp_path):

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist, squareform
 from scipy.special import expit
 
 from bids_app import load_model
-from bids_app.learning.registry import MODELS
+from bids_app.registry import MODELS
 
 RANDOM = np.random.default_rng(0)
 EDGES = np.array([squareform(np.corrcoef(x), checks=False) for x in RANDOM.normal(size=(8, 6, 20))])
@@ -133,7 +133,7 @@ def test_a_version_1_model_predicts_as_it_did(tmp_path, kind):
     np.testing.assert_allclose(decisions, expected, atol=1e-4)
     assert model.predict(EDGES, AGE).tolist() == CLASSES[(expected > 0).astype(int)].tolist()
     assert model.description_.confounds == ("age",)
-    assert model.description_.space.kind == model.feature_kind
+    assert model.description_.space.kind in model.feature_kinds
     if "calibration_slope" in arrays:
         np.testing.assert_allclose(model.probabilities(decisions), expit(SLOPE * expected), 1e-3)
 

@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 from benchmarks.training_data import simulated
 from benchmarks.training_reference import Clean, pipeline
 from bids_app import InputError
-from bids_app.learning.grid import Candidate
-from bids_app.learning.search import GramSearch
+from bids_app.learning.svm.grid import Candidate
+from bids_app.learning.svm.search import GramSearch
 
 
 def search_of(features, labels, confounds=None, **options):

@@ -8,15 +8,15 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.svm import SVC
 
 from bids_app import InputError, WholeBrainClassifier, nested_cv
-from bids_app.learning.calibration import calibrated, calibration_slope
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.parcelwise import parcel_edges
+from bids_app.learning.models.parcelwise import parcel_edges
+from bids_app.learning.runner import Runner
+from bids_app.learning.svm.calibration import calibrated, calibration_slope
 from bids_app.learning.tangent import SHRINKAGE, log_connectomes
-from bids_app.learning.threads import ThreadRunner
-from bids_app.learning.training import TrainingSet
 from bids_app.simulation.connectomes import simulate_connectomes
 from bids_app.simulation.people import Site, simulate_people
 from bids_app.simulation.signals import SexEffect
+from tests.splits import split_of
 
 PLANTED = [3, 11, 20]
 TRAIN, TEST = slice(0, 120), slice(120, None)
@@ -38,7 +38,7 @@ def model(study):
 def training_set(study, repeats):
     _, male, age = study
     plan = plan_folds(male[TRAIN], None, folds=3, repeats=repeats, inner_folds=5, seed=0)
-    return TrainingSet(np.arange(120), male[TRAIN], age[TRAIN], plan)
+    return split_of(np.arange(120), male[TRAIN], age[TRAIN], plan)
 
 
 def oracle(features, male, age, train, test, C):
@@ -82,15 +82,13 @@ def test_decisions_are_scikit_learns_moved_to_the_held_out_midpoint(study, model
 def test_an_outer_fold_is_decided_by_a_model_that_never_saw_it(study):
     features, training = log_connectomes(study[0]), training_set(study, 2)
     validated = WholeBrainClassifier()
-    decisions = validated.fit_rows(features, training, ThreadRunner()).decisions
+    decisions = validated.train(features, training, Runner()).outputs
     inner = training.folds.inner[1, 2]
     seen, unseen = np.flatnonzero(inner >= 0), np.flatnonzero(inner < 0)
     plan = type(training.folds)(training.folds.outer[:0], np.empty((0, 0, len(seen))), inner[seen])
     alone = WholeBrainClassifier()
-    alone.fit_rows(
-        features, TrainingSet(seen, study[1][seen], study[2][seen], plan), ThreadRunner()
-    )
-    expected = alone.probabilities(alone.decide_rows(features, unseen, study[2][unseen])[:, 0])
+    alone.train(features, split_of(seen, study[1][seen], study[2][seen], plan), Runner())
+    expected = alone.probabilities(alone.predict_rows(features, training.take(unseen))[0])
     np.testing.assert_allclose(
         validated.probabilities(decisions[0, 1, unseen]), expected, atol=5e-3
     )
@@ -152,9 +150,7 @@ def test_shuffled_labels_score_at_chance(study):
     features, training = log_connectomes(study[0]), training_set(study, 0)
     shuffled = np.random.default_rng(0).permuted(np.tile(training.labels, (30, 1)), axis=1)
     labels = np.vstack([training.labels, shuffled, training.labels])
-    (scores,) = WholeBrainClassifier().permutation_scores(
-        features, training, labels, ThreadRunner()
-    )
+    (scores,) = WholeBrainClassifier().permutation_scores(features, training, labels, Runner())
     assert scores[0] == scores[-1] > scores[1:-1].max()
     assert scores[1:-1].mean() == pytest.approx(0.5, abs=0.04)
     nested = nested_cv(WholeBrainClassifier(), study[0][TRAIN], shuffled[0], folds=4, repeats=2)
@@ -173,9 +169,9 @@ def test_it_predicts_real_sites_that_it_never_saw(shared):
     fcp, model, scores = read_study(shared / "data/fcp"), WholeBrainClassifier(), []
     features = model.embed(fcp.edges)
     for site in np.unique(fcp.site):
-        model.fit_rows(features, fcp.training(site, repeats=0), ThreadRunner())
+        model.train(features, fcp.training(site, repeats=0), Runner())
         rows = np.flatnonzero(fcp.site == site)
-        decisions, male = model.decide_rows(features, rows, fcp.age[rows])[:, 0], fcp.male[rows]
+        decisions, male = model.predict_rows(features, fcp.people.take(rows))[0], fcp.male[rows]
         scores.append(
             (balanced_accuracy_score(male, decisions > 0), roc_auc_score(male, decisions))
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bids_app.simulation.brain import write_simulated_atlas
-from bids_app.simulation.cat12 import write_cat12_study
+from bids_app.simulation.demos import write_cat12_study
 from bids_app.simulation.fmriprep import write_fmriprep_study
 from bids_app.simulation.people import Site, simulate_people
 

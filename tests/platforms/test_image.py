@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from bids_app import __version__
-from bids_app.cli import caches
+from bids_app.cli import console
 
 
 def test_pins_satisfy_the_project(project):
@@ -35,7 +35,7 @@ def user_cache(tmp_path, monkeypatch):
     folder = tmp_path / "cache"
     (folder / "matplotlib").mkdir(parents=True)
     (folder / "matplotlib/fontlist-v1.json").write_text("{}")
-    monkeypatch.setattr(caches, "user_cache_path", lambda: folder)
+    monkeypatch.setattr(console, "user_cache_path", lambda: folder)
     monkeypatch.setattr(os, "environ", {})
     return folder
 
@@ -48,7 +48,7 @@ def read_only_cache(user_cache, monkeypatch):
 def place(work_dir, **environment):
     os.environ.clear()
     os.environ.update(environment)
-    caches.place_caches(work_dir)
+    console.place_caches(work_dir)
     return dict(os.environ)
 
 

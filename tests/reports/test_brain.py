@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.reports.brain import draw_brain
-from bids_app.reports.charts import voxel_pattern
-from bids_app.reports.raster import ORANGE, atlas_slices
+from bids_app.reports.drawing.brain import draw_brain
+from bids_app.reports.drawing.raster import ORANGE, atlas_slices
+from bids_app.reports.group.charts import voxel_pattern
 
 RAS = nib.affines.from_matvec(np.diag([4, 4, 4]), [-90, -126, -72])
 LAS = nib.affines.from_matvec(np.diag([-4, 4, 4]), [90, -126, -72])

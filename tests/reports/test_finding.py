@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bids_app.formats.analysis import Analysis
 from bids_app.formats.columns import COLUMNS
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.learning.grid import candidates
-from bids_app.reports.finding import state_finding
-from bids_app.reports.hyperparameters import edge_notes
-from bids_app.reports.results import Results, beats_chance
+from bids_app.formats.tables import as_declared
+from bids_app.learning.svm.grid import candidates
+from bids_app.reports.group.finding import state_finding
+from bids_app.reports.group.hyperparameters import edge_notes
+from bids_app.reports.group.layout import Layout
+from bids_app.study.inference.intervals import above_chance
+from bids_app.study.results import Results
 
 
 def results(**rows):
@@ -18,6 +20,7 @@ def results(**rows):
         "warnings": [],
         "design": "cross-sample",
         "target": "sex",
+        "classes": ["f", "m"],
         "models": ["whole-brain"],
         "samples": ["A", "B"],
         "external": [],
@@ -25,11 +28,8 @@ def results(**rows):
         "training_sets": [{"name": name, "kind": "single", "n": 50} for name in "AB"],
         "grids": {"A": [candidate._asdict() for candidate in candidates()]},
     }
-    tables = {
-        name: pd.DataFrame(rows.get(name), columns=list(columns))
-        for name, columns in COLUMNS.items()
-    }
-    return Results(Analysis(record, tables, FeatureSpace(kind="connectome", name="Own")))
+    tables = {name: as_declared(name, pd.DataFrame(rows.get(name)), "fm") for name in COLUMNS}
+    return Layout(Results(record, tables, FeatureSpace(kind="connectome", name="Own")))
 
 
 def score(test, accuracy, margin=0.05, **more):
@@ -66,7 +66,7 @@ def test_luck_among_many_scores_is_no_finding():
     studies = np.random.default_rng(0).normal(0.5, 0.05, (200, 40))
     lucky = [(scores - 0.098 > 0.5).any() for scores in studies]
     claimed = [
-        beats_chance(pd.DataFrame({"accuracy": scores, "ci_low": scores - 0.098})).any()
+        above_chance(pd.DataFrame({"score": scores, "ci_low": scores - 0.098}), 0.5).any()
         for scores in studies
     ]
     assert np.mean(lucky) > 0.5

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from bids_app.features.quality import RunQuality
+from bids_app.features.connectome.quality import RunQuality
 from bids_app.reports.participant import RunView, write_participant_report
 
 

@@ -1,16 +1,15 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from bids_app import InputError
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.settings import GroupSettings
-from bids_app.study.cohort import Cohort
-from bids_app.study.design import plan_study, without_relatives
-from bids_app.study.protocols import with_defaults
-from bids_app.study.training_sets import prepare
+from bids_app.settings import StudySettings
+from bids_app.study.cohort.cohort import Cohort
+from bids_app.study.designs.designs import DESIGNS
+from bids_app.study.designs.plan import Plan
+from bids_app.study.study import Study, with_defaults
+from bids_app.targets.classes import Classes
 
 
 def sample(name, size, *, twins=False, seed=0):
@@ -39,29 +38,29 @@ def plan(*samples, external=(), duplicates=(), **options):
         covariates=people[["age"]],
         features=np.empty((len(people), 0)),
         space=FeatureSpace(kind="connectome", name="none"),
-        classes=("female", "male"),
+        target=Classes("sex", ("female", "male")),
         datasets=[],
         notes=[],
         external=external,
         duplicates=pd.DataFrame(duplicates, columns=["first", "second"]),
     )
-    paths = dict.fromkeys(["bids_dir", "output_dir", "work_dir"], Path())
-    settings = GroupSettings(**paths, nprocs=1, mem_mb=1, datasets=(), **options)
-    settings = with_defaults(settings, len(samples) - len(external))
-    design = plan_study(cohort, settings)
-    return design, {training.name: training for training in design.trainings}, cohort, settings
+    settings = StudySettings(nprocs=1, mem_mb=1, datasets=(), **options)
+    design = Plan(Study(cohort, with_defaults(settings, len(samples) - len(external))))
+    splits = list(DESIGNS[design.settings.design](design))
+    design.explain_absences(splits)
+    return design, {split.name: split for split in splits}
 
 
 def test_twins_and_siblings_split_three_to_one_with_no_family_on_both_sides():
-    design, trainings, cohort, settings = plan(sample("HCP", 1000, twins=True), sample("GSP", 400))
+    design, trainings = plan(sample("HCP", 1000, twins=True), sample("GSP", 400))
     roster = design.roster[design.roster["status"] == "matched"]
     assert roster.groupby("family")["compound"].nunique().max() == 1
     for _, people in roster.groupby(["sample", "label"]):
         tested = people["compound"] == "test"
         assert tested.mean() == pytest.approx(0.25, abs=0.015)
         assert people["age"][tested].mean() == pytest.approx(people["age"].mean(), abs=0.4)
-    folds = prepare(trainings["compound"], cohort, settings).arrays.folds
-    families = roster.loc[trainings["compound"].people, "family"].to_numpy()
+    folds = trainings["compound"].folds
+    families = roster.loc[trainings["compound"].index, "family"].to_numpy()
     for split in (*folds.outer, *folds.inner[0], folds.final):
         assert pd.Series(split).groupby(families).nunique().max() == 1
 
@@ -82,11 +81,13 @@ def test_who_trains_and_who_tests():
     }
     assert any("tiny" in note and "--folds" in note for note in design.notes)
     assert len(trainings["all"].tests["X"]) == 31
-    largest = max(len(trainings[name].people) for name in "ABC")
-    assert len(trainings["compound-matched"].people) == largest
-    assert trainings["compound-matched"].people.isin(trainings["compound"].people).all()
+    largest = max(len(trainings[name].index) for name in "ABC")
+    assert len(trainings["compound-matched"].index) == largest
+    assert set(trainings["compound-matched"].index) <= set(trainings["compound"].index)
     for training in trainings.values():
-        assert not any(tested.isin(training.people).any() for tested in training.tests.values())
+        assert not any(
+            np.isin(tested.index, training.index).any() for tested in training.tests.values()
+        )
 
 
 def test_one_sample_has_no_compound():
@@ -102,8 +103,8 @@ def test_a_compound_no_larger_than_its_largest_sample_is_not_thinned():
 def test_a_family_in_two_samples_is_never_on_both_sides():
     first, second = sample("A", 60), sample("B", 60)
     second.loc[:9, "family"] = first.loc[:9, "family"]
-    design, trainings, *_ = plan(first, second, match=())
-    tested = without_relatives(design.roster, trainings["A"].tests["B"], trainings["A"].people)
+    _, trainings = plan(first, second, match=())
+    tested = trainings["A"].tests["B"].index
     assert list(tested) == list(range(70, 120))
 
 
@@ -118,13 +119,13 @@ def test_of_a_scan_seen_twice_the_training_copy_stays():
 def test_the_holdout_is_drawn_blind_and_the_rest_is_balanced():
     people = sample("A", 1753)
     design, trainings, *_ = plan(people, features="gray-matter")
-    held, trained = trainings["A"].tests["holdout"], trainings["A"].people
+    held, trained = trainings["A"].tests["holdout"].index, trainings["A"].index
     rest = people.drop(held)["label"].value_counts()
     assert len(held) == 351
     assert list(people.loc[trained, "label"].value_counts()) == [rest.min()] * 2
     assert (design.roster.loc[held, "holdout"] == "test").all()
     people.loc[held, ["label", "age"]] = "male", 99.0
-    assert plan(people, features="gray-matter")[1]["A"].people.equals(trained)
+    assert list(plan(people, features="gray-matter")[1]["A"].index) == list(trained)
 
 
 def test_too_few_people_is_explained():

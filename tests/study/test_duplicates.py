@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bids_app.study import duplicates
-from bids_app.study.duplicates import find_duplicates, number_families
+from bids_app.study.cohort import duplicates
+from bids_app.study.cohort.duplicates import find_duplicates, number_families
 
 
 def pairs(features):

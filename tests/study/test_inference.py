@@ -4,19 +4,20 @@ from scipy import stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score
 
-from bids_app.study.baselines import _discriminate
-from bids_app.study.intervals import difference_test, jackknife, proportion_interval
-from bids_app.study.permutations import permute_labels, permuted_accuracies, significance
-from bids_app.study.quality import _partial_correlations
-from bids_app.study.scoring import class_mean
+from bids_app.learning.models.baseline import Baseline
+from bids_app.learning.split import People
+from bids_app.study.cohort.quality import _partial_correlations
+from bids_app.study.inference.intervals import difference_test, jackknife, proportion_interval
+from bids_app.study.inference.permutations import permute_labels, significance
+from tests.splits import TWO, split_of
 
 
 def test_the_jackknife_leaves_out_one_family_at_a_time():
     rng = np.random.default_rng(0)
     values, labels, families = rng.random(40), rng.random(40) < 0.4, rng.integers(0, 15, 40)
-    left_out = [class_mean(values[families != f], labels[families != f]) for f in set(families)]
+    left_out = [TWO.mean(values[families != f], labels[families != f]) for f in set(families)]
     expected = (len(left_out) - 1) * np.var(left_out)
-    assert jackknife(values, labels, families).variance == pytest.approx(expected)
+    assert jackknife(values, labels, families, (0.5, 0.5)).variance == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("truth", "family_size"), [(0.5, 1), (0.75, 1), (0.93, 1), (0.7, 3)])
@@ -26,14 +27,16 @@ def test_intervals_cover_a_known_accuracy(truth, family_size):
     labels, covered = families < 28, 0
     for _ in range(600):
         correct = (rng.random(70) < truth)[families].astype(float)  # relatives fare alike
-        spread = jackknife(correct, labels, families)
-        low, high = proportion_interval(class_mean(correct, labels), spread)
+        spread = jackknife(correct, labels, families, (0.5, 0.5))
+        low, high = proportion_interval(TWO.mean(correct, labels), spread)
         covered += low <= truth <= high
     assert 0.92 <= covered / 600 <= 0.98
 
 
 def test_a_perfect_score_still_has_an_interval():
-    low, high = proportion_interval(1.0, jackknife(np.ones(20), np.arange(20) < 10, np.arange(20)))
+    low, high = proportion_interval(
+        1.0, jackknife(np.ones(20), np.arange(20) < 10, np.arange(20), (0.5, 0.5))
+    )
     assert 0.75 < low < 0.86
     assert high == pytest.approx(1)
 
@@ -67,7 +70,7 @@ def test_one_parcels_p_is_fishers_exact_test():
     labels = np.arange(50) < 20
     decisions = rng.normal(0.4 * labels - 0.2, size=(1, 50))
     permuted = permute_labels(labels, np.arange(50), np.zeros(50), 20_000, rng)
-    accuracies = permuted_accuracies(decisions, permuted)
+    accuracies = TWO.permuted_scores(decisions, permuted, None)
     assert accuracies[0, 7] == pytest.approx(balanced_accuracy_score(permuted[7], decisions[0] > 0))
     table = stats.contingency.crosstab(labels, decisions[0] > 0).count
     exact = stats.fisher_exact(table, alternative="greater").pvalue
@@ -80,7 +83,7 @@ def test_the_maximum_statistic_holds_the_family_wise_error():
     for _ in range(300):
         decisions = rng.normal(size=120) + rng.normal(size=(30, 120))
         permuted = permute_labels(labels, np.arange(120), np.zeros(120), 199, rng)
-        result = significance(permuted_accuracies(decisions, permuted))
+        result = significance(TWO.permuted_scores(decisions, permuted, None))
         corrected += result.p_fwe.min() <= 0.05
         uncorrected += result.p.min() <= 0.05
     assert stats.binomtest(corrected, 300, 0.05).pvalue > 0.01
@@ -92,7 +95,9 @@ def test_the_baseline_is_a_linear_discriminant():
     labels = np.arange(100) < 50
     values, new = rng.normal(labels[:, None], size=(100, 2)) * [1, 300], rng.normal(size=(200, 2))
     oracle = LinearDiscriminantAnalysis().fit(values, labels).decision_function(new)
-    ratio = oracle / _discriminate(values, labels, new)
+    model = Baseline()
+    model.fit_rows(values, split_of(range(100), labels, values, None))
+    ratio = oracle / model.predict_rows(new, People.in_order(new))[0]
     assert ratio == pytest.approx(np.full(200, abs(ratio[0])), rel=1e-6)
 
 

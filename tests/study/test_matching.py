@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bids_app.study import matching
-from bids_app.study.matching import match, standardized_difference, undersample
+from bids_app.study.designs import matching
+from bids_app.study.designs.matching import match, standardized_difference, undersample
 
 AGES = st.lists(st.integers(20, 30), min_size=1, max_size=5)
 

@@ -4,9 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from bids_app.learning.training import CrossValidation
-from bids_app.study.overlap import dice_by_threshold, top_tenth_dice, weighted_mean_dice
-from bids_app.study.scoring import ROC_POINTS, class_mean, score_cv, score_test, top_tenth
+from bids_app.learning.model import CrossValidation
+from bids_app.learning.split import FoldPlan
+from bids_app.study.evaluation import score_cv
+from bids_app.study.inference.between_maps import (
+    dice_by_threshold,
+    top_tenth_dice,
+    weighted_mean_dice,
+)
+from bids_app.targets.classes import ROC_POINTS
+from bids_app.targets.target import top_tenth
+from tests.splits import TWO, split_of
 
 
 @given(st.integers(0, 1000), st.integers(4, 60))
@@ -14,23 +22,29 @@ def test_scores_are_scikit_learns(seed, size):
     rng = np.random.default_rng(seed)
     labels = np.append([False, True], rng.random(size) < 0.3)
     decisions = (rng.normal(size=(3, len(labels))) + labels).round(1)  # with ties
-    scores = score_test(decisions, labels, np.array([1]))
+    scores = TWO.score(decisions, labels, None, np.array([1]))
     for unit, decision in enumerate(decisions):
         recalls = metrics.recall_score(labels, decision > 0, average=None)
-        assert scores.recalls[:, unit] == pytest.approx(recalls)
-        assert scores.auc[unit] == pytest.approx(metrics.roc_auc_score(labels, decision))
+        assert [scores.by_unit[f"recall_{name}"][unit] for name in TWO.classes] == pytest.approx(
+            recalls
+        )
+        assert scores.by_unit["auc"][unit] == pytest.approx(metrics.roc_auc_score(labels, decision))
     assert scores.headline == pytest.approx(
         metrics.balanced_accuracy_score(labels, decisions[1] > 0)
     )
-    assert class_mean(scores.credit, labels) == pytest.approx(scores.headline)
-    assert class_mean(scores.placement, labels) == pytest.approx(scores.auc[1])
-    assert np.trapezoid(scores.roc, ROC_POINTS) == pytest.approx(scores.auc[1], abs=0.006)
+    assert TWO.mean(scores.credit, labels) == pytest.approx(scores.headline)
+    assert TWO.mean(scores.by_person["placement"], labels) == pytest.approx(
+        scores.by_unit["auc"][1]
+    )
+    assert np.trapezoid(scores.curves["roc"], ROC_POINTS) == pytest.approx(
+        scores.by_unit["auc"][1], abs=0.006
+    )
 
 
 def test_a_sample_of_one_class_has_only_its_recall():
-    scores = score_test(np.array([[1.0, -1, 1, 1]]), np.ones(4, bool), np.array([0]))
-    assert scores.recalls[1, 0] == 0.75
-    assert np.isnan([scores.headline, scores.auc[0]]).all()
+    scores = TWO.score(np.array([[1.0, -1, 1, 1]]), np.ones(4, bool), None, np.array([0]))
+    assert scores.by_unit["recall_yes"][0] == 0.75
+    assert np.isnan([scores.headline, scores.by_unit["auc"][0]]).all()
 
 
 def test_the_top_tenth_rounds_up_and_breaks_ties_in_atlas_order():
@@ -42,9 +56,9 @@ def test_cv_picks_its_top_parcels_without_seeing_the_fold():
     rng = np.random.default_rng(0)
     labels, outer = np.arange(200) % 2 == 0, np.arange(200)[None] // 20
     noise = CrossValidation(rng.normal(size=(400, 1, 200)), rng.random((400, 1, 10)))
-    scores = score_cv(noise, outer, labels)
+    scores = score_cv(noise, split_of(range(200), labels, outer.T, FoldPlan(outer, None, None)))
     assert scores.headline == pytest.approx(0.5, abs=0.015)
-    assert scores.accuracy[top_tenth(scores.accuracy)].mean() > 0.55
+    assert scores.score[top_tenth(scores.score)].mean() > 0.55
 
 
 def test_dice_by_hand():

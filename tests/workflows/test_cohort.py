@@ -56,9 +56,8 @@ def test_everyone_left_out_has_a_reason(root):
         matrix = connectome(int(person))
         matrix[:missing] = matrix[:, :missing] = np.nan
         save_matrix(root, f"sub-{person}_task-rest", matrix)
-    shapes = []
     options = "--min-age", 20, "--keep", "group=control", "--max-mean-fd", 0.5
-    cohort = load(root, *options, before_reading=lambda *shape: shapes.append(shape))
+    cohort = load(root, *options)
     assert list(cohort.people.reason) == [
         "",
         "no scan",
@@ -73,7 +72,7 @@ def test_everyone_left_out_has_a_reason(root):
         "",
         "not in the table",
     ]
-    assert shapes == [cohort.features.shape] == [(5, 190)]
+    assert cohort.features.shape == cohort.features.shape == [(5, 190)]
     assert np.isnan(edges(cohort, "sub-10")).sum() == 19 + 18
     assert cohort.failures == []
 
@@ -118,7 +117,7 @@ def test_an_external_sample_needs_no_matching_column(root):
 def test_any_two_valued_column_can_be_the_target(root):
     save_dataset(root, group=["Patient", "control", "patient", "sibling"])
     cohort = load(root, "--target", "group", "--keep", "group=patient", "Group=control")
-    assert cohort.classes == ("control", "patient")
+    assert cohort.target.classes == ("control", "patient")
     assert list(cohort.people.label.fillna("")) == ["patient", "control", "patient", ""]
     assert list(cohort.people.sex) == ["female", "male"] * 2
 

@@ -16,7 +16,7 @@ from bids_app import InputError, ParcelwiseSVC, load_model, nested_cv
 from bids_app.cli.main import run
 from bids_app.formats.analysis import read_record
 from bids_app.formats.tables import read_table
-from bids_app.learning import parcelwise
+from bids_app.learning.models import parcelwise
 from bids_app.simulation.connectomes import parcel_names, simulate_connectomes, write_connectomes
 from bids_app.simulation.people import Site, simulate_people
 from bids_app.simulation.signals import SexEffect
@@ -156,9 +156,9 @@ def test_a_rerun_trains_only_what_changed(simulated, tmp_path, monkeypatch):
     people, edges = simulated
     trained, original = [], parcelwise.train_parcel
 
-    def train_parcel(features, job, parcel):
-        trained.append(len(job.training.rows))
-        return original(features, job, parcel)
+    def train_parcel(training, *rest):
+        trained.append(len(training))
+        return original(training, *rest)
 
     def rerun(*options, out="out"):
         trained.clear()

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from bids_app.errors import InputError
-from bids_app.workflows.participant import run_participant
+from bids_app.workflows.participant.run import run_participant
 from tests.bold_scans import (
     AFFINE,
     LABELS,

@@ -16,8 +16,8 @@ from bids_app.errors import ExitCode, InputError
 from bids_app.formats import derivatives
 from bids_app.formats.files import half_replaced
 from bids_app.settings import ScanSelection
-from bids_app.workflows.participant import _count_workers, run_jobs, run_participant
-from bids_app.workflows.participant_jobs import Job
+from bids_app.workflows.participant.jobs import Job
+from bids_app.workflows.participant.run import _count_workers, run_jobs, run_participant
 from tests.bold_scans import (
     SPACE,
     Scan,
@@ -64,7 +64,7 @@ def start(study, prelude="", **changes):
     script = f"""
 from pathlib import PosixPath
 from bids_app.settings import *
-from bids_app.workflows.participant import run_participant
+from bids_app.workflows.participant.run import run_participant
 {prelude}
 run_participant({replace(study, **changes)!r})
 """

@@ -9,8 +9,8 @@ from nibabel.affines import apply_affine, from_matvec
 from bids_app.cli.main import run
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats.gray_matter_maps import GRID_AFFINE, GRID_SHAPE, read_map, sidecar_path
-from bids_app.inputs.feature_kinds import find_features
-from bids_app.inputs.tissue_maps import DEFAULT_SPACE, find_tissue_maps
+from bids_app.inputs.gray_matter.tissue_maps import DEFAULT_SPACE, find_tissue_maps
+from bids_app.inputs.sources.search import find_features
 from bids_app.settings import ScanSelection
 from tests.cohort_files import group_options
 

@@ -11,7 +11,7 @@ from bids_app import InputError
 from bids_app.cli.main import run
 from bids_app.formats.analysis import read_record
 from bids_app.formats.tables import read_table
-from bids_app.reports.charts import _pooled_counts
+from bids_app.reports.group.charts import _pooled_counts
 from tests.cohort_files import (
     PARCELS,
     RELMAT,

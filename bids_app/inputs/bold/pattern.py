@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import UsageError
 from bids_app.inputs.bold.run import FIX, BoldRun, MotionFile, TissueMap
 from bids_app.inputs.entities import bids_label, file_entities, full_space
 from bids_app.settings import ParticipantSettings
@@ -43,10 +43,9 @@ def _tokens(pattern: str) -> list[str]:
     outside = Path(pattern).is_absolute() or ".." in Path(pattern).parts
     if outside or "subject" not in fields or not fields <= _FIELDS.keys():
         others = ", ".join(f"{{{field}}}" for field in list(_FIELDS)[1:])
-        raise InputError(
+        raise UsageError(
             f"--bold-pattern {pattern} must be a path inside BIDS_DIR with {{subject}} in it, such "
-            f"as '{{subject}}/wfiltered_func_data_clean.nii'. It may also hold * and {others}.",
-            ExitCode.USAGE,
+            f"as '{{subject}}/wfiltered_func_data_clean.nii'. It may also hold * and {others}."
         )
     return tokens
 
@@ -93,10 +92,9 @@ def _describe(
     )
     space = full_space(named) or settings.assume_space
     if space is None:
-        raise InputError(
+        raise UsageError(
             f"The name of {path} does not give its space. If it is normalised, say to what, for "
-            "example with --assume-space MNI152NLin6Asym.",
-            ExitCode.USAGE,
+            "example with --assume-space MNI152NLin6Asym."
         )
     # FIX itself writes this file, in native space. SPM puts a w before the name.
     is_native = path.name.startswith("filtered_func_data_clean.")

@@ -1,26 +1,26 @@
-"""The dataset behind a folder of features, and which of the features it no longer bears out."""
+"""An output folder belongs to one dataset, and features that it no longer bears out are stale."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bids_app.errors import ExitCode, InputError
+from bids_app.errors import CannotCreate, InputError, UsageError
+from bids_app.formats.checksums import crc32
+from bids_app.formats.derivatives import SOURCE_LINK, SourceLink
 from bids_app.formats.files import half_replaced
 from bids_app.inputs.origins.records import Extracted, Place, Record, Standing
-from bids_app.inputs.phenotype_files import find_participants_table, linked_datasets
+from bids_app.inputs.phenotypes.files import find_participants_table, linked_datasets, open_tables
+from bids_app.inputs.phenotypes.values import loose_label
+from bids_app.registry import FEATURE_KINDS
 
 LEFT = "scan no longer in the dataset"
 CHANGED = "scan changed since its extraction"
 INTERRUPTED = "extraction interrupted"
-# Names that only preprocessed data have, by kind of features.
-PREPROCESSED = {
-    "connectome": re.compile(r"(preproc|AROMAnonaggr|_clean).*\.nii|\.dtseries\.nii"),
-    "gray-matter": re.compile(r"^(mw)?(m0?)?w[pc]1.*\.nii|GM_prob"),
-}
 FILES_SAMPLED = 20_000
 
 
@@ -69,11 +69,10 @@ class Origin:
         )
         vouched_for = self._place and self._place.verdict > Standing.ABSENT
         if table and table.exists() and not vouched_for and extracted.had_another_table(table):
-            raise InputError(
+            raise UsageError(
                 f"The scans behind {folder} are not to be found, and {table} is not the table that "
                 "they had, so it may be another dataset's. If it describes these people, give it "
-                "with --phenotypes.",
-                ExitCode.USAGE,
+                "with --phenotypes."
             )
         return table
 
@@ -111,7 +110,7 @@ class Origin:
         for name in islice(walk, FILES_SAMPLED):
             is_ours = "_res-3_label-GM_desc-" in name
             if re.sub(r"\d+", "", name) == like_theirs or (
-                PREPROCESSED[extracted.kind].search(name) and not is_ours
+                extracted.rules.preprocessed.search(name) and not is_ours
             ):
                 return name
         patterns = [
@@ -124,13 +123,66 @@ class Origin:
         return next(features, None) if extracted.kind == "connectome" else None
 
     def _not_theirs(self, folder: Path, evidence: str) -> InputError:
-        return InputError(
+        return UsageError(
             f"The features in {self._extracted.folder} were not extracted from what is in "
             f"{folder}: {evidence}. Run the participant level on it with an OUTPUT_DIR of its own, "
-            "or give the dataset that these features came from.",
-            ExitCode.USAGE,
+            "or give the dataset that these features came from."
         )
 
 
 def _within(inner: Path, outer: Path) -> bool:
     return inner.resolve().is_relative_to(outer.resolve())
+
+
+def claim_output(output_dir: Path, source: Path, kind: str, people: Collection[str]) -> SourceLink:
+    """Return the link to write for `source`, or refuse a folder that is another dataset's."""
+    kinds = {name: Extracted(output_dir, name) for name in FEATURE_KINDS}
+    own = kinds.pop(kind)
+    others = [extracted for extracted in kinds.values() if extracted.first]
+    datasets = [source]
+    with suppress(InputError):  # extraction does not need the input's description
+        datasets += linked_datasets(source)
+    table = find_participants_table(datasets)
+    table = table if table and table.exists() else None
+    if own.first:
+        objection = _objection(own, source, people, table)
+    else:
+        objection = next(filter(None, (_lists_nobody(table, other) for other in others)), None)
+    if objection:
+        raise CannotCreate(
+            f"{output_dir} holds the features of another dataset than {source}: {objection}. "
+            "Give each dataset an OUTPUT_DIR of its own, also one that was preprocessed anew, and "
+            "join them at the group level with --datasets."
+        )
+    # Scans and gray-matter maps come from different programs, so each kind has its own link.
+    name = own.first.link if own.first else SOURCE_LINK + (str(len(others) + 1) if others else "")
+    return SourceLink(source, name, crc32(table) if table else None)
+
+
+def _objection(
+    earlier: Extracted, source: Path, people: Collection[str], table: Path | None
+) -> str | None:
+    verdict = Place(source, earlier).verdict
+    if verdict not in (Standing.CHANGED, Standing.ABSENT):
+        return None
+    done = {person for person, _ in earlier.records()}
+    if verdict == Standing.CHANGED:
+        is_one_new_scan = (
+            len(done) == 1 and earlier.link == source and not earlier.had_another_table(table)
+        )
+        return None if is_one_new_scan else "its scans have the same names, but none is the same"
+    if earlier.link and Place(earlier.link, earlier).verdict == Standing.SAME:
+        return f"they were extracted from {earlier.link}"
+    if both := done.intersection(people):
+        return f"none of their scans is there, and {min(both)} has others"
+    # The dataset may come in batches, each removed once it is done.
+    return _lists_nobody(table, earlier)
+
+
+def _lists_nobody(table: Path | None, earlier: Extracted) -> str | None:
+    with suppress(InputError):  # the group level says what is wrong with a table
+        files = open_tables([table], None, ()) if table else []
+        listed = {loose_label(person) for file in files for person, _ in file.cells.index}
+        if listed and not any(loose_label(person) in listed for person, _ in earlier.records()):
+            return f"{table} lists none of their people"
+    return None

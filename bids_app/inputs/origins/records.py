@@ -13,10 +13,10 @@ from typing import Any
 from bids_app.errors import InputError
 from bids_app.formats.checksums import Checksum, checksum, crc32, matches
 from bids_app.formats.derivatives import SOURCE_CHECKSUMS, SOURCE_TABLES
-from bids_app.inputs.phenotype_files import linked_dataset, read_json_object
+from bids_app.formats.files import read_json_object
+from bids_app.inputs.phenotypes.files import linked_dataset
+from bids_app.registry import FEATURE_KINDS, resolve
 
-# Each kind's sidecars, below a person's or a session's folder.
-SIDECARS = {"connectome": "func/sub-*_relmat.json", "gray-matter": "anat/sub-*_probseg.json"}
 # What remains of a scan's path whichever folder above its person's was given as BIDS_DIR.
 FROM_THE_PERSON_DOWN = re.compile(r"(?:^|/)((?:sub-[^/]+|[^/]+/MNINonLinear)/.*)")
 
@@ -54,7 +54,7 @@ class Extracted:
     """The features of one kind in a folder. It has no records unless parcelwise wrote them."""
 
     def __init__(self, folder: Path, kind: str) -> None:
-        self.folder, self.kind = folder, kind
+        self.folder, self.kind, self.rules = folder, kind, resolve(FEATURE_KINDS[kind])
         description = read_json_object(folder / "dataset_description.json")
         self._is_ours = "'Name': 'parcelwise'" in str(description.get("GeneratedBy"))
         self.first = next((record for _, record in self.records()), None)
@@ -68,9 +68,9 @@ class Extracted:
 
     def records(self) -> Iterator[tuple[str, Record]]:
         """Yield each result's person and record, lazily: most often the first settles a doubt."""
-        for person in self.folder.glob("sub-*") if self._is_ours else ():
+        for person in self.folder.glob("sub-*") if self._is_ours and self.rules.sidecars else ():
             for level in ("", "ses-*/"):
-                for path in person.glob(level + SIDECARS[self.kind]):
+                for path in person.glob(level + self.rules.sidecars):
                     with suppress(InputError, OSError):
                         if record := Record.of(read_json_object(path)):
                             yield person.name, record

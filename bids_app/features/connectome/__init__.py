@@ -1,0 +1,1 @@
+"""Connectomes: parcel signals, denoising and correlation."""

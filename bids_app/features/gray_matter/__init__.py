@@ -1,0 +1,1 @@
+"""Gray-matter maps on one grid."""

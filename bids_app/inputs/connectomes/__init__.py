@@ -1,0 +1,1 @@
+"""Connectomes as the group level finds them: our own and other tools'."""

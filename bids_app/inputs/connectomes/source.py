@@ -1,0 +1,220 @@
+"""Connectomes at the group level: our own, XCP-D's and giga_connectome's."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from bids_app.atlases import (
+    DEFAULT_ATLAS,
+    Atlas,
+    atlas_name,
+    atlas_spaces,
+    label_volume,
+    load_atlas,
+    networks_from_names,
+    written_atlas,
+)
+from bids_app.atlases.identity import only_numbered, parcel_positions
+from bids_app.errors import InputError
+from bids_app.formats.feature_space import FeatureSpace
+from bids_app.inputs.connectomes import sidecars
+from bids_app.inputs.connectomes.runs import RunTable, choose_tables, is_series, is_shrunk
+from bids_app.inputs.connectomes.tables import (
+    BeyondCorrelations,
+    Correlations,
+    Scale,
+    correlate_series,
+    read_matrix,
+)
+from bids_app.inputs.origins.origin import Origin
+from bids_app.inputs.phenotypes.values import listing
+from bids_app.inputs.sources.source import FeatureSource, PersonFeatures
+from bids_app.settings import GroupSettings, ScanSelection
+
+HEADERS_COMPARED = 7
+LARGEST_R = 1 - 1e-7  # keeps Fisher's z finite
+
+
+def find_connectomes(
+    folder: Path, origin: Origin, scans: ScanSelection, settings: GroupSettings
+) -> FeatureSource | None:
+    tables = choose_tables(folder, origin, scans, settings.atlas, settings.space)
+    if not tables:
+        return None
+    name, header = tables[0].atlas, _usual_header(tables)
+    atlas = _atlas_to_draw(folder, name, settings)
+    names = _names_for_numbers(header, atlas) if atlas else {}
+    parcels = tuple(names.get(column, column) for column in header)
+    if atlas and parcel_positions(parcels, atlas.names) is None:
+        raise InputError(
+            f"{atlas.path} is not the atlas of {folder}. It has {len(atlas.names)} parcels "
+            f"({listing(atlas.names, 2)}), and the connectomes have {len(header)} "
+            f"({listing(header, 2)}). Give --atlas the image and table that they were made with."
+        )
+    files = defaultdict(list)
+    for table in tables:
+        files[table.person].append(table.path)
+    description = _describe(tables)
+    return FeatureSource(
+        folder=folder,
+        origin=origin,
+        space=_feature_space(name, parcels, atlas, only_numbered(header)),
+        n_features=len(parcels) * (len(parcels) - 1) // 2,
+        files=dict(files),
+        read=partial(read_connectome, names=names),
+        description=description,
+        notes=[
+            f"Runs that differ in {entity} ({description[entity]}) are used together."
+            for entity in ("task", "acquisition", "space")
+            if ", " in (description[entity] or "")
+        ],
+    )
+
+
+def read_connectome(
+    paths: Sequence[Path], space: FeatureSpace, names: Mapping[str, str]
+) -> PersonFeatures:
+    """Combine a person's runs by their Fisher-z mean, weighted by volumes where all are known."""
+    rows, columns = _upper_triangle(len(space.parcels))
+    edges, volumes, fd, scales = [], [], [], set()
+    present = np.zeros(len(space.parcels), bool)
+    constant = present.copy()
+    for path in paths:
+        run, metadata = _read_run(path), sidecars.run_metadata(path)
+        order = parcel_positions(tuple(names.get(p, p) for p in run.parcels), space.parcels)
+        if order is None:
+            raise InputError(
+                f"{path} has other parcels ({len(run.parcels)}) than the rest of the study "
+                f"({len(space.parcels)}). Compute it again with the same atlas and all its parcels."
+            )
+        matrix = run.matrix.take(order, axis=0).take(order, axis=1)
+        edges.append(matrix[rows, columns])
+        present |= ~np.isnan(matrix).all(axis=0)
+        constant |= run.constant[order]
+        volumes.append(
+            1 if len(paths) == 1 else run.volumes or sidecars.count_volumes(path, metadata)
+        )
+        scales.add(run.scale)
+        fd.append(sidecars.mean_fd(path, metadata))
+    weights = np.array(volumes if all(volumes) else [1] * len(paths), float)
+    values = edges[0]
+    if len(edges) > 1:
+        values = np.tanh(_weighted_mean(np.arctanh(np.clip(edges, -LARGEST_R, LARGEST_R)), weights))
+    return PersonFeatures(
+        values=values,
+        missing_fraction=float(np.mean(~present)),
+        constant_parcels=int(constant.sum()),
+        scales="".join(sorted(scales)),
+        mean_fd=float(_weighted_mean(np.array(fd), weights)),
+    )
+
+
+def check_scales(
+    folder: Path, scales: Mapping[str, str], failures: Sequence[InputError]
+) -> list[str]:
+    """Refuse a dataset that mixes r with Fisher's z, or else return what was made of its values.
+
+    `scales` are by person. A z matrix whose values all lie under 1 would pass for an r matrix.
+    """
+    examples = {scale: person for person, found in scales.items() for scale in found}
+    beyond = [error for error in failures if isinstance(error, BeyondCorrelations)]
+    if len(beyond) > 1 or (beyond and Scale.EITHER in examples):
+        raise InputError(
+            f"The matrices in {folder} look like Fisher's z: {len(beyond)} have values beyond 1, "
+            f"and the rest may be z too. {beyond[0]}"
+        )
+    if Scale.Z in examples and len(examples) > 1:
+        other = next(person for scale, person in examples.items() if scale != Scale.Z)
+        raise InputError(
+            f"In {folder}, {examples[Scale.Z]} has Fisher's z, but {other} seems to have Pearson's "
+            "r, so they were not made alike. Compute them all in one way."
+        )
+    notes = {
+        Scale.Z: "Its matrices hold Fisher's z, which was converted to r.",
+        Scale.EITHER: "Matrices with a blank diagonal and no value beyond 1 are taken to hold r.",
+    }
+    return [note for scale, note in notes.items() if scale in examples]
+
+
+def _read_run(path: Path) -> Correlations:
+    if is_shrunk(path):
+        raise InputError(
+            f"{path} holds correlations that were shrunk by an amount that follows the scan's "
+            "length. Put the run's _timeseries.tsv beside it, and they are computed from that."
+        )
+    if is_series(path):
+        return correlate_series(path, sidecars.retained_volumes(path))
+    return read_matrix(path)
+
+
+def _weighted_mean(runs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Average over the runs (first axis) that have a value."""
+    with np.errstate(invalid="ignore"):
+        return weights @ np.nan_to_num(runs) / (weights @ ~np.isnan(runs))
+
+
+@lru_cache(maxsize=1)
+def _upper_triangle(size: int) -> tuple[np.ndarray, ...]:
+    return np.triu_indices(size, 1)
+
+
+def _usual_header(tables: Sequence[RunTable]) -> tuple[str, ...]:
+    """Let several files vote, so that one odd file does not make all the others look wrong."""
+    votes: Counter[tuple[str, ...]] = Counter()
+    errors = []
+    for table in tables:
+        try:
+            votes[_read_run(table.path).parcels] += 1
+        except InputError as error:
+            errors.append(error)
+        if votes.total() == HEADERS_COMPARED or (len(errors) >= 100 and not votes):
+            break
+    if not votes:
+        message = f"None of the {len(errors)} connectomes tried can be used. {errors[0]}"
+        raise InputError(message, errors[0].exit_code)
+    return max(votes, key=lambda header: (votes[header], len(header)))
+
+
+def _atlas_to_draw(folder: Path, name: str, settings: GroupSettings) -> Atlas | None:
+    asked = settings.atlas
+    written = written_atlas(folder, name)
+    is_image = asked is not None and (asked == DEFAULT_ATLAS or Path(asked).is_file())
+    if not is_image or (written and atlas_name(asked) == name):
+        return written
+    return load_atlas(asked, atlas_spaces(asked, settings.atlas_space)[0])
+
+
+def _names_for_numbers(header: tuple[str, ...], atlas: Atlas) -> dict[str, str]:
+    """Name columns that are headed by the atlas's indices, or by their positions."""
+    if set(header) != set(atlas.names) and len(header) == len(atlas.names):
+        for numbers in (atlas.indices, range(len(header)), range(1, len(header) + 1)):
+            if set(header) == set(map(str, numbers)):
+                return dict(zip(map(str, numbers), atlas.names, strict=True))
+    return {}
+
+
+def _feature_space(
+    name: str, parcels: tuple[str, ...], atlas: Atlas | None, numbered: bool
+) -> FeatureSpace:
+    image, affine = (label_volume(atlas) if atlas else None) or (None, None)
+    return FeatureSpace(
+        kind="connectome",
+        name=name,
+        parcels=atlas.names if atlas else parcels,
+        networks=atlas.networks if atlas else networks_from_names(parcels),
+        template=atlas.space if atlas else None,
+        numbered=numbered,
+        image=image,
+        affine=affine,
+    )
+
+
+def _describe(tables: Sequence[RunTable]) -> dict[str, str | None]:
+    stated = {key: {table.making[key] for table in tables} for key in tables[0].making}
+    joined = {
+        key: ", ".join(sorted(filter(None, values))) or None for key, values in stated.items()
+    }
+    return joined | {"atlas": tables[0].atlas}

@@ -1,0 +1,1 @@
+"""Gray-matter maps, before and after the participant level."""

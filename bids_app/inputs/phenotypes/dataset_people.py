@@ -1,0 +1,232 @@
+"""Everyone in one dataset: its scans joined with its tables."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from bids_app.errors import InputError, MissingInput, NothingSelected, UsageError
+from bids_app.formats.text_tables import column_key
+from bids_app.inputs.origins.origin import LEFT
+from bids_app.inputs.phenotypes.tables import Phenotypes
+from bids_app.inputs.phenotypes.values import (
+    as_printed,
+    code,
+    listing,
+    loose_label,
+    numbers_or_text,
+)
+from bids_app.inputs.selection import scan_filter
+from bids_app.inputs.sources.source import FeatureSource
+from bids_app.settings import Dataset
+
+logger = logging.getLogger(__name__)
+
+MEASURES = ("mean_fd", "tiv")
+SAME_VISIT_YEARS = 0.5
+STALE_NAMED = 50
+TEXT_FIELDS = ("label", "sex", "family_id", "site", "unkept")
+
+
+@dataclass(kw_only=True)
+class DatasetPeople:
+    """`people` is indexed by id, in order, and has these columns:
+
+    - `scanned`, `listed`: whether the person has features, and a row in the tables
+    - `label`, `sex`, `family_id`, `site` (of --sample-column): text or missing
+    - `stale`: why features of theirs cannot be used, or missing
+    - `other_sex`: the target is sex, and the tables give another value, or both
+    - `unkept`: the first --keep column whose value the person lacks, or missing
+    - `age`, `mean_fd`, `tiv`: floats
+    """
+
+    people: pd.DataFrame
+    columns: pd.DataFrame  # the other columns asked for, as text
+    categorical: set[str] = field(default_factory=set)  # those of them whose numbers are codes
+    tables: tuple[Path, ...] = ()
+    sex_column: str | None = None
+    target_is_sex: bool = True
+    problems: dict[str, str] = field(default_factory=dict)  # why a column is missing throughout
+    notes: list[str] = field(default_factory=list)
+
+
+def describe_people(
+    dataset: Dataset, source: FeatureSource, columns: Sequence[str], *, labels_required: bool
+) -> DatasetPeople:
+    visits = {person: _sessions(files) for person, files in source.files.items()}
+    tables = _tables(dataset, source, required=labels_required or bool(dataset.inclusion.keep))
+    phenotypes = Phenotypes(replace(dataset.table, phenotypes=tables), visits) if tables else None
+    listed = set(phenotypes.ids) if phenotypes else set()
+    asked_for = set(map(loose_label, dataset.scans.participant_label))
+    unscanned = {person for person in listed if not asked_for or loose_label(person) in asked_for}
+    stale = {path.name.partition("_")[0]: why for path, (why, _) in source.origin.stale.items()}
+    ids = pd.Index(sorted(unscanned | set(visits) | set(stale)), name="participant_id")
+    people = pd.DataFrame(index=ids, columns=TEXT_FIELDS, dtype=object)
+    people[["age", *MEASURES]] = float("nan")
+    people["other_sex"], people["stale"] = False, pd.Series(stale, dtype=object)
+    people["scanned"], people["listed"] = ids.isin(visits), ids.isin(listed)
+    result = DatasetPeople(
+        people=people,
+        columns=pd.DataFrame(index=ids, columns=list(columns), dtype=object),
+        tables=tables,
+        target_is_sex=column_key(dataset.table.target or "sex") == "sex",
+        notes=list(source.notes),
+    )
+    for reason, names in _stale_scans(source).items():
+        result.notes.append(f"Scans left out ({reason}): {len(names)}.")
+        remedy = "" if reason == LEFT else " Run the participant level again to use them."
+        logger.warning("Not used (%s): %s.%s", reason, ", ".join(names[:STALE_NAMED]), remedy)
+    if absent := asked_for - set(map(loose_label, ids)):
+        logger.warning("%s has nobody labelled %s.", dataset.name, listing(absent))
+    if phenotypes:
+        if not listed.intersection(visits):
+            raise InputError(
+                f"Nobody in {phenotypes.where} ({listing(listed, 2)}) has features in "
+                f"{source.folder} ({listing(visits, 2)}). Check --phenotypes and --id-column."
+            )
+        _fill(result, phenotypes, dataset, labels_required)
+        _check_visits(result, phenotypes, dataset, visits)
+        if labels_required:
+            _require_families_of_twins(phenotypes, source)
+    return result
+
+
+def _stale_scans(source: FeatureSource) -> dict[str, list[str]]:
+    by_reason: dict[str, list[str]] = {}
+    for reason, name in sorted(set(source.origin.stale.values())):
+        by_reason.setdefault(reason, []).append(name)
+    return by_reason
+
+
+def _sessions(files: Sequence[Path]) -> set[str]:
+    found = (re.search(r"[/_]ses-([^/_.]+)", "/".join(("", *path.parts[-3:]))) for path in files)
+    return {match[1] for match in found if match}
+
+
+def _tables(dataset: Dataset, source: FeatureSource, *, required: bool) -> tuple[Path, ...]:
+    if dataset.table.phenotypes:
+        return dataset.table.phenotypes
+    if table := source.origin.find_table():
+        return (table,)
+    if required:
+        raise MissingInput(
+            f"There is no participants.tsv in {source.folder} or in the dataset that it came from. "
+            f"Give the table of people with --phenotypes {dataset.name}=FILE."
+        )
+    return ()
+
+
+def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: bool) -> None:
+    people = result.people
+
+    def attempt(frame: pd.DataFrame, name: str, read: Callable[[], pd.Series], must: bool) -> None:
+        try:
+            frame[name] = read()
+        except InputError as error:
+            if must:
+                raise
+            result.problems[name] = str(error)
+
+    attempt(people, "label", table.labels, labelled)
+    attempt(people, "sex", table.sex, False)
+    attempt(people, "age", table.age, dataset.table.age_column is not None)
+    for name in filter(table.has, MEASURES):
+        attempt(people, name, partial(_measure, table, name), False)
+    for name in result.columns:
+        attempt(result.columns, name, partial(table.text, name, "--confounds or --match"), False)
+        is_sample = column_key(name) == column_key(dataset.sample_column or "")
+        if name not in result.problems and (is_sample or table.holds_categories(name)):
+            result.categorical.add(name)
+    if column := dataset.sample_column:
+        attempt(people, "site", partial(table.text, column, "--sample-column", is_id=True), False)
+        people["site"] = people["site"].map(as_printed, na_action="ignore")
+    if (families := table.families()) is not None:
+        people["family_id"] = families.map(code, na_action="ignore")
+        if lone := (people["scanned"] & people["listed"] & people["family_id"].isna()).sum():
+            result.notes.append(f"People without a family id, who count as unrelated: {lone}.")
+    for column, values in reversed(list(dataset.inclusion.keep.items())):
+        cells = _spellings(table, column)
+        kept = cells.index[cells.isin([code(value) for value in values])]
+        if unmatched := [value for value in values if code(value) not in set(cells)]:
+            nobody = f"Nobody in the tables has {column} = {' or '.join(unmatched)}"
+            if kept.empty:
+                raise NothingSelected(
+                    f"{nobody}; in {table.where} the values are "
+                    f"{listing(table.text(column).dropna())}. Correct --keep."
+                )
+            result.notes.append(f"{nobody}, which --keep names.")
+        people.loc[~people.index.isin(kept), "unkept"] = column
+    result.target_is_sex, result.sex_column = table.target_is_sex, table.sex_column
+    if table.target_is_sex and "label" not in result.problems:
+        people["other_sex"] = table.stated_sex().reindex(people.index).notna() & people.sex.isna()
+    if column_key(table.sex_column or "") == "gender":
+        result.notes.append(f"The column {table.sex_column!r} stands in for sex.")
+    if table.respelt:
+        result.notes.append(
+            "Ids matched to scans despite differences in case, punctuation or leading zeros: "
+            f"{len(table.respelt)}."
+        )
+    result.notes += [
+        f"In the column {column!r}, {listing(codes)} is taken to mean unknown."
+        for column, codes in table.unknown_codes.items()
+    ]
+    for name, without in (("label", "labels"), ("age", "ages")):
+        if name in result.problems:
+            logger.info("No %s were read. If you want them: %s", without, result.problems[name])
+
+
+def _measure(table: Phenotypes, name: str) -> pd.Series:
+    where = f"the column {name!r} of {table.where}"
+    values = numbers_or_text(table.text(name), where)
+    if values.dtype != float:
+        raise InputError(f"Only numbers and n/a belong in {where}: {listing(values.dropna())}.")
+    return values
+
+
+def _spellings(table: Phenotypes, column: str) -> pd.Series:
+    """Values count as written and, for sex and the target, also as decoded."""
+    written = table.written(column, "--keep").dropna()
+    spellings = [written.map(code)]
+    if column_key(column) == column_key(table.sex_column or ""):
+        spellings.append(table.sex())
+    elif column_key(column) == column_key(table.settings.target or ""):
+        spellings.append(table.labels())
+    return pd.concat(spellings)
+
+
+def _check_visits(
+    result: DatasetPeople, table: Phenotypes, dataset: Dataset, visits: Mapping[str, set[str]]
+) -> None:
+    repeated = [person for person, sessions in visits.items() if len(sessions) > 1]
+    span = pd.Series(dtype=float) if "age" in result.problems else table.age_span()
+    aged = span.index[(span > SAME_VISIT_YEARS) & span.index.isin(visits)]
+    chosen = any(entity == "session" for entity, _ in scan_filter(dataset.scans).rules)
+    if (mixed := sorted(aged.intersection(repeated))) and not chosen:
+        raise UsageError(
+            f"In the dataset {dataset.name}, {len(mixed)} people were scanned at different ages, "
+            f"such as {mixed[0]} in the sessions {listing(visits[mixed[0]])}. Choose one visit "
+            "with --session-label, or name several there to combine them."
+        )
+    if repeated:
+        result.notes.append(f"People whose sessions are combined: {len(repeated)}.")
+    if len(aged):
+        result.notes.append(f"People with several ages, whose mean is used: {len(aged)}.")
+
+
+def _require_families_of_twins(table: Phenotypes, source: FeatureSource) -> None:
+    if table.settings.family_column or table.families() is not None:
+        return
+    has_hcp_ids = all(re.fullmatch(r"sub-[1-9]\d{5}", person) for person in source.files)
+    names = (path.name for files in source.files.values() for path in files)
+    has_hcp_runs = any(re.search(r"_dir-(LR|RL)_", name) for name in names)
+    if has_hcp_ids and (has_hcp_runs or (table.has("Subject") and table.has("Gender"))):
+        raise UsageError(
+            f"{source.folder} looks like HCP, a study of twins and siblings, and {table.where} has "
+            "no Family_ID. Relatives on both sides of a split inflate accuracy. Add the restricted "
+            "table to --phenotypes, name another column with --family-column, or state that "
+            "nobody is related with --family-column none."
+        )

@@ -1,0 +1,1 @@
+"""Finding and reading a dataset's features, of whatever kind."""

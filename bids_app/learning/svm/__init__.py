@@ -1,0 +1,1 @@
+"""The SVM solver, its kernels and its searches."""

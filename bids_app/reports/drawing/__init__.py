@@ -1,0 +1,1 @@
+"""Brains, grids and pictures, whatever they show."""

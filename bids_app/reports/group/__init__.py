@@ -1,0 +1,1 @@
+"""The group report. It shows `Layout`, and decides nothing."""

@@ -1,0 +1,146 @@
+"""The group report, made from `Results` alone."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bids_app.features.connectome import denoising
+from bids_app.reports.drawing.figures import Gallery, Picture, open_gallery
+from bids_app.reports.drawing.grid import Grid
+from bids_app.reports.group import cells, charts, hyperparameters, people
+from bids_app.reports.group.finding import state_finding
+from bids_app.reports.group.layout import CHANCE, CV, Layout, title_of
+from bids_app.reports.group.model_view import ACCURACY, ModelView
+from bids_app.reports.page import listing, write_page
+from bids_app.study.designs import matching
+from bids_app.study.inference import intervals, permutations
+from bids_app.study.results import Results
+
+FIXED = {
+    "test_permutations": permutations.TEST_PERMUTATIONS,
+    "max_difference": matching.MAX_STANDARDIZED_DIFFERENCE,
+    "cv_variance_factor": intervals.CV_VARIANCE_FACTOR,
+    "top_parcels_factor": intervals.TOP_PARCELS_CV_VARIANCE_FACTOR,
+}
+WORDS = {
+    "white_matter": "white-matter",
+    "csf": "CSF",
+    denoising.GLOBAL_SIGNAL: "global",
+    denoising.DISPLACEMENT: "framewise displacement (mm)",
+    "std_dvars": "standardized DVARS",
+}
+
+
+def write_group_report(found: Results, folder: Path) -> None:
+    """Write `report.html` and `figures/`."""
+    results = Layout(found)
+    record, path = results.record, folder / "report.html"
+    with open_gallery(folder / "figures") as gallery:
+        write_page(
+            path,
+            "group.html",
+            title=f"Predicting {record['target']}",
+            results=results,
+            record=record,
+            tables=results.tables,
+            finding=state_finding(results),
+            notes=[people.anonymous(note) for note in record["notes"]],
+            command=shlex.join(record["command"]),
+            study=StudyView(results, gallery),
+            views=[ModelView(results, model, gallery) for model in results.models],
+            people=people,
+            edge_notes=hyperparameters.edge_notes(results),
+            title_of=title_of,
+            fixed=FIXED,
+            describe_denoising=describe_denoising,
+        )
+
+
+class StudyView:
+    """The figures that belong to no one model. Each is saved as the template asks for it."""
+
+    def __init__(self, results: Layout, gallery: Gallery) -> None:
+        self._results, self._gallery = results, gallery
+
+    def overview(self) -> list[Picture]:
+        scores = self._results.scores
+        return self._accuracies("overview", scores.assign(series=scores.model, hollow=scores.seen))
+
+    def baselines(self) -> list[Picture]:
+        scores = self._results.baselines
+        return self._accuracies("baselines", scores.assign(series=scores["name"], hollow=False))
+
+    def comparisons(self) -> list[Picture]:
+        """Each compound against the average single sample, and the compound against its subset."""
+        table = self._results.comparisons
+        mean, overall = table["scope"] == "mean", table["scope"] == "overall"
+        kind, unseen = table["kind"], table["unseen"]
+        panels = {
+            "unseen samples: compound vs single": mean & table["decisive"] | overall,
+            "seen samples: compound vs single": mean & (kind == "compound") & ~unseen,
+            "compound-matched vs single": mean & (kind == "compound-matched"),
+            "compound vs compound-matched": table["reference"] == "compound-matched",
+        }
+        table = table.assign(
+            value=table["difference"],
+            panel=np.select(list(panels.values()), list(panels), ""),
+            row=table["test"].fillna("all unseen samples"),
+            series=table["model"],
+            hollow=~unseen,
+        )
+        table = table[table["panel"] != ""].sort_values("test", kind="stable")
+        titles = [title for title, rows in panels.items() if rows.any()]
+        figures = charts.forest(table, "Difference (points)", 0, titles) if titles else []
+        return self._gallery.add("comparisons", figures)
+
+    def ages(self) -> list[Picture]:
+        everyone, classes = self._results.tables["participants"], self._results.record["classes"]
+        return self._gallery.add("ages", charts.ages(everyone, classes))
+
+    def motion(self) -> list[Picture]:
+        return self._gallery.add("qcfc", charts.motion_correlations(self._results.tables["qcfc"]))
+
+    def coverage(self) -> list[Picture]:
+        lacking = 100 * self._results.tables["parcels"]["missing_fraction"].to_numpy(float)
+        if not lacking.any() or not (brain := self._results.brain(1)):
+            return []
+        grid = Grid([""], [""], {(0, 0): (np.where(lacking > 0, lacking, np.nan), "")})
+        legend = cells.colour_scale(0, lacking.max(), "plasma_r"), "People who lack the parcel (%)"
+        return self._gallery.add("coverage", cells.brains(grid, brain, legend))
+
+    def hyperparameters(self) -> list[Picture]:
+        return self._gallery.add("hyperparameters", hyperparameters.choices_figure(self._results))
+
+    def _accuracies(self, name: str, scores: pd.DataFrame) -> list[Picture]:
+        scores = scores.dropna(subset="row")
+        if scores.empty:
+            return []
+        tests = scores.sort_values("column")["test"].unique()
+        titles = [title_of(test) if test in (CV, "holdout") else f"on {test}" for test in tests]
+        panel = scores["test"].map(dict(zip(tests, titles, strict=True)))
+        table = scores.assign(value=scores["score"], panel=panel)
+        return self._gallery.add(name, charts.forest(table, ACCURACY, CHANCE, titles))
+
+
+def describe_denoising(name: str) -> str:
+    """Say what a strategy did, or name it if it was another tool's.
+
+    >>> describe_denoising("wm-csf")
+    'the mean white-matter and CSF signals were regressed out'
+    """
+    if (strategy := denoising.STRATEGIES.get(name)) is None:
+        return f"the denoising was recorded as “{name}”"
+    regressors = []
+    if strategy.motion:
+        regressors += ["24 motion terms", "cosine drifts"]
+    if strategy.compcor:
+        regressors.append(f"up to {denoising.COMPCOR_COMPONENTS} aCompCor components")
+    if strategy.means:
+        regressors.append(f"the mean {listing(WORDS[mean] for mean in strategy.means)} signals")
+    text = f"{listing(regressors) or 'no nuisance signals'} were regressed out"
+    if strategy.censor:
+        limits = [f"{WORDS[key]} over {limit}" for key, limit in denoising.CENSOR_ABOVE.items()]
+        text += f", after censoring volumes with {' or '.join(limits)}"
+    return text

@@ -1,0 +1,61 @@
+"""Predict new people with a saved model, and score it where their labels are known."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bids_app.learning.estimator import Estimator
+from bids_app.study.cohort.roster import members, start_roster
+from bids_app.study.draft import Draft
+from bids_app.study.evaluation import Trained, count_outside, evaluate_test
+from bids_app.study.fitting import parcel_names, usable_units
+from bids_app.study.results import Results
+from bids_app.study.score_tables import prediction_rows
+from bids_app.study.study import Study
+
+UNKNOWN_TRAINING = (
+    "A saved model does not say whom it was trained on. If any of these people were among them, "
+    "the scores are too high."
+)
+
+
+def apply_model(study: Study, model: Estimator) -> Results:
+    cohort, described = study.cohort, model.description_
+    # Everyone gets a prediction, also under a second id; `family` keeps the copies together.
+    roster = start_roster(replace(cohort, duplicates=cohort.duplicates[:0]))
+    included = roster.index[roster["status"] != "excluded"]
+    everyone = cohort.select(included, described.confounds, described.confound_levels)
+    notes = [UNKNOWN_TRAINING] if roster["label"].notna().any() else []
+    if outside := count_outside(everyone.confounds, model.confound_range_):
+        confounds = " or ".join(described.confounds)
+        notes.append(f"{outside} people's {confounds} is outside the model's training range.")
+    draft = Draft(study, roster, notes)
+    outputs = model.predict_rows(model.embed(cohort.features, model.n_jobs), everyone)
+    cv_scores = np.array(described.cv_accuracy) if described.cv_accuracy else None
+    top, parcels = np.array(described.top_units or range(len(outputs))), parcel_names(model, cohort)
+    trained = Trained(
+        model.name, described.train, "applied", cohort.target, parcels, top, cv_scores
+    )
+    for sample, tested in members(roster[roster["label"].notna()]).items():
+        part = included.get_indexer(tested)
+        people = everyone.take(part)
+        usable = usable_units(model, people, cohort)
+        result = evaluate_test(
+            trained, sample, outputs[:, part], people, usable, study.settings.seed
+        )
+        outside = count_outside(people.confounds, model.confound_range_)
+        draft.evaluations.append(replace(result, unseen=None, n_outside_range=outside))
+    if model.per_parcel:
+        outputs[
+            cohort.lacking[np.ix_(included, model.parcels_)].T | ~trained.has_learnt[:, None]
+        ] = np.nan
+    # One row for each person and unit.
+    by_row = outputs.swapaxes(0, 1).reshape(-1, *outputs.shape[2:])
+    rows = prediction_rows(
+        cohort, everyone.index.repeat(len(outputs)), by_row, model.probabilities(outputs[0])
+    )
+    units = np.tile(np.array(parcels or [None], object), len(everyone))
+    draft.tables["predictions"] = [
+        rows.assign(model=model.name, train=trained.train, test=rows["sample"].array, parcel=units)
+    ]
+    return draft.finish()

@@ -1,0 +1,104 @@
+"""Everyone in a study, with their features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bids_app.formats.feature_space import FeatureSpace
+from bids_app.learning.split import People
+from bids_app.targets.target import Target
+
+DUPLICATE_COLUMNS = ("first", "second", "similarity")
+Levels = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cohort:
+    """People sorted by dataset and id, whatever the order of the input.
+
+    `people` has a RangeIndex and these columns:
+
+    - `dataset`, `participant_id`, `sample`
+    - `label`: the target's value, or missing
+    - `sex`: `female`, `male` or missing
+    - `age`, `mean_fd`, `tiv`, `missing_fraction`: floats, NaN where unknown
+    - `family`: an integer that relatives and duplicate scans share, and nobody else
+    - `reason`: why the person is left out, or ""
+    - `row`: their row of `features`, or -1 (everyone without a `reason` has one)
+    - `digest`: a hash of that row
+    """
+
+    people: pd.DataFrame
+    covariates: pd.DataFrame  # the columns asked for as confounds or for matching; same index
+    features: np.ndarray  # (rows, features), float32, NaN where missing
+    space: FeatureSpace
+    target: Target
+    datasets: list[dict[str, Any]]  # for settings.json: name, path, denoise, task, gender_used ...
+    notes: list[str]  # plain sentences for the terminal and the report
+    warnings: list[str] = field(default_factory=list)  # those that belong above the results
+    failures: list[str] = field(default_factory=list)  # a message for each unreadable person
+    # The same scan twice: `first` < `second` index `people`; `similarity` is their correlation.
+    duplicates: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=list(DUPLICATE_COLUMNS))
+    )
+    external: tuple[str, ...] = ()  # the external samples, spelt as in `people`
+
+    def labels(self, people: pd.Index) -> np.ndarray:
+        return self.target.encode(self.people.loc[people, "label"])
+
+    def select(self, people: pd.Index, confounds: Sequence[str], levels: Levels) -> People:
+        """Return some people as arrays, with text confounds encoded by their `levels`."""
+        table = self.people.loc[people]
+        return People(
+            index=people.to_numpy(),
+            rows=table["row"].to_numpy(),
+            labels=self.target.encode(table["label"]),
+            confounds=encode(self.covariates.loc[people, list(confounds)], levels),
+            families=pd.factorize(table["family"])[0],  # so that outsiders cannot shift a draw
+            samples=table["sample"].to_numpy(),
+        )
+
+    @cached_property
+    def lacking(self) -> np.ndarray:
+        """(people, parcels): True where a person has no edge of a parcel."""
+        size = len(self.space.parcels)
+        lacking = np.zeros((len(self.people), size), bool)
+        first, second = np.triu_indices(size, 1)
+        for person, row in self.people.loc[self.people["missing_fraction"] > 0, "row"].items():
+            present = ~np.isnan(self.features[row])
+            ends = np.append(first[present], second[present])
+            lacking[person] = np.bincount(ends, minlength=size) == 0
+        return lacking
+
+    def has_parcels(self, people: People, parcels: np.ndarray) -> np.ndarray:
+        """Say which parcels at least half of each class has. The rest would score on no data."""
+        lacking, strata = (
+            self.lacking[np.ix_(people.index, parcels)],
+            self.target.strata(people.labels),
+        )
+        return np.all(
+            [lacking[strata == one].mean(axis=0) <= 0.5 for one in np.unique(strata)], axis=0
+        )
+
+
+def text_levels(training: pd.DataFrame) -> dict[str, tuple[str, ...]]:
+    """The values that each text column takes among the training people."""
+    text = training.select_dtypes(exclude="number")
+    return {str(name): tuple(sorted(column.unique())) for name, column in text.items()}
+
+
+def encode(columns: pd.DataFrame, levels: Levels) -> np.ndarray:
+    """Return (people, regressors). A level that training never saw is the mean of those it saw."""
+    parts = [np.empty((len(columns), 0))]
+    for name, column in columns.items():
+        if known := levels.get(str(name)):
+            indicators = (column.to_numpy(object)[:, None] == np.array(known, object)).astype(float)
+            indicators[~indicators.any(axis=1)] = 1 / len(known)
+            parts.append(indicators[:, 1:])
+        else:
+            parts.append(column.to_numpy(float)[:, None])
+    return np.hstack(parts)

@@ -1,0 +1,1 @@
+"""Who trains each model, and who tests it."""

@@ -1,0 +1,90 @@
+"""Everything that a study found. The report and the terminal only show it."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bids_app.formats.analysis import Record
+from bids_app.formats.feature_space import FeatureSpace
+from bids_app.learning.estimator import Estimator
+from bids_app.study.evaluation import CV
+from bids_app.study.inference.comparisons import is_decisive
+from bids_app.study.inference.intervals import above_chance
+from bids_app.targets.classes import Classes
+from bids_app.targets.target import Target
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Results:
+    """A study's results.
+
+    Attributes
+    ----------
+    record : what settings.json holds: the design, the training sets, the notes and the options.
+    tables : every table of the manual's page on outputs, by name. One that does not apply is empty.
+    space : what the features were.
+    models : the fitted models that are saved, by (model, training set).
+    patterns : the values of each pattern map, by the same.
+    failures : a message for each person who could not be read, and each model that failed.
+    """
+
+    record: Record
+    tables: dict[str, pd.DataFrame]
+    space: FeatureSpace
+    models: dict[tuple[str, str], Estimator] = field(default_factory=dict)
+    patterns: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the folder that the command writes. An earlier analysis in it is moved aside."""
+        from bids_app.workflows.saving import save_results
+
+        save_results(self, Path(folder).absolute())
+
+    @staticmethod
+    def load(folder: str | os.PathLike[str]) -> "Results":
+        """Read a folder that `save` or any release of the command wrote."""
+        from bids_app.workflows.saving import load_results
+
+        return load_results(Path(folder))
+
+    @cached_property
+    def target(self) -> Target:
+        return Classes(self.record["target"], tuple(self.record["classes"]))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """The summary. `seen` marks a test on new people from a sample that was trained on."""
+        summary = self.tables["summary"].astype({"n_outside_range": float})
+        summary = summary.assign(score=summary["top10_accuracy"].fillna(summary["mean_accuracy"]))
+        # A saved model does not say whom it saw, so its tests are neither seen nor unseen.
+        return summary.assign(
+            seen=summary["unseen"].eq(False) & ~summary["test"].isin([CV, "holdout"]),
+            unseen=summary["unseen"].eq(True),
+            above_chance=above_chance(summary, self.target.chance),
+        )
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame:
+        table = self.tables["baselines"].rename(columns={"balanced_accuracy": "score"})
+        return table.assign(above_chance=above_chance(table, self.target.chance))
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """The comparisons. `decisive` marks an unseen sample met by its largest compound."""
+        table = self.tables["comparisons"]
+        kinds = table["train"].map(self.kind)
+        decisive = map(is_decisive, kinds, table["test"].isin(self.record["external"]))
+        return table.assign(
+            kind=kinds, decisive=np.fromiter(decisive, bool), unseen=table["unseen"].eq(True)
+        )
+
+    def kind(self, train: str) -> str:
+        """Return a training set's kind, such as single or compound."""
+        return next(
+            (one["kind"] for one in self.record["training_sets"] if one["name"] == train), ""
+        )

@@ -1,0 +1,1 @@
+"""What is predicted, and how predictions of it are scored."""

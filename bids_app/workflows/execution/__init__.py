@@ -1,0 +1,1 @@
+"""Where a study's tasks run: threads or Dask, resumed, and within memory."""

@@ -1,0 +1,186 @@
+"""What the tables say about everyone in a study, before any features are read."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from bids_app.errors import InputError, UsageError
+from bids_app.formats.text_tables import column_key
+from bids_app.inputs.phenotypes.dataset_people import MEASURES, DatasetPeople
+from bids_app.inputs.phenotypes.sex import SEXES
+from bids_app.inputs.phenotypes.values import code, numbers_or_text
+from bids_app.learning.saving import ModelDescription
+from bids_app.settings import StudySettings
+from bids_app.study.cohort import inclusion
+from bids_app.study.cohort.comparability import SEX, common_classes, common_target
+from bids_app.study.cohort.inclusion import (
+    external_samples,
+    name_samples,
+    require_anyone,
+    safe_names,
+)
+from bids_app.study.study import with_defaults
+
+THE_MODEL = "the model"
+BUILT_IN = ("age", "sex", "sample", *MEASURES)
+
+
+def covariate_names(settings: StudySettings) -> list[str]:
+    return list(dict.fromkeys((*(settings.confounds or ()), *(settings.match or ()))))
+
+
+def table_columns(settings: StudySettings) -> list[str]:
+    """The covariates that are plain columns of the tables. No default is among them."""
+    return [name for name in covariate_names(settings) if column_key(name) not in BUILT_IN]
+
+
+class Census:
+    """`people` has a row for everyone, sorted by dataset and id, with their sample and reason."""
+
+    def __init__(
+        self,
+        settings: StudySettings,
+        tables: Mapping[str, DatasetPeople],
+        model: ModelDescription | None,
+    ) -> None:
+        """People need no labels for a saved `model`, whose target and confounds then hold."""
+        self._settings, self._model, self.tables = settings, model, dict(sorted(tables.items()))
+        self.datasets = {d.name: d for d in settings.datasets if d.name in tables}
+        self.notes = [f"{name}: {note}" for name, t in self.tables.items() for note in t.notes]
+        people = {name: table.people for name, table in self.tables.items()}
+        self.people = pd.concat(people, names=["dataset"]).reset_index()
+        self._columns = pd.concat([t.columns for t in self.tables.values()], ignore_index=True)
+        self.target, self.warnings = self._name_target()
+        self.external = self._name_samples()
+        self.people["reason"] = pd.concat(
+            inclusion.reasons_from_tables(
+                members,
+                self.datasets[name].inclusion,
+                None if model else self.target,
+                self.datasets[name].sample_column,
+            )
+            for name, members in self.people.groupby("dataset")
+        )
+        require_anyone(self.people["reason"], "the study")
+        # The number of samples decides the design, and so which columns people must have.
+        samples = set(self.people["sample"][self.people["reason"] == ""]).difference(self.external)
+        self.settings = settings if model else with_defaults(settings, len(samples))
+        self._covariates = covariate_names(self.settings)
+        if column_key(self.target) in map(column_key, self._covariates):
+            raise UsageError(
+                f"{self.target} is the target, so take it out of --confounds and --match."
+            )
+
+    def classes(self) -> tuple[str, str]:
+        if self.target == SEX:
+            return SEXES
+        included = self.people[self.people["reason"] == ""]
+        values = {name: set(own.dropna()) for name, own in included.groupby("dataset")["label"]}
+        model = {THE_MODEL: self._model.classes} if self._model else {}
+        classes, doubts = common_classes(model | values, self.target)
+        self.warnings += doubts
+        self.people["label"] = self.people["label"].where(self.people["label"].isin(classes))
+        return classes
+
+    def covariates(self) -> pd.DataFrame:
+        values = {name: self._values(name) for name in self._covariates}
+        return pd.DataFrame(values, self.people.index)
+
+    def require_values(self, *, measured: bool) -> None:
+        """Leave out whoever lacks a value that is needed; refuse a dataset in which all do.
+
+        Mean FD and TIV are `measured`: they can come with the features, so they wait for those.
+        """
+        people = self.people
+        for name, needed, option, is_covariate in self._needs():
+            if (column_key(name) in MEASURES) != measured:
+                continue
+            lacking = self._values(name).isna()
+            candidates = needed & people["scanned"] & (people["row"] >= 0 if measured else True)
+            for dataset, lack in lacking[candidates].groupby(people["dataset"]):
+                if lack.all():
+                    raise self._absent_column(str(dataset), name, option)
+            if is_covariate:
+                reason = f"no value for {name}"
+                people["reason"] = inclusion.add_reason(people["reason"], needed & lacking, reason)
+        if measured and "tiv" in map(column_key, self._covariates):
+            self._refuse_mixed_units(people["tiv"][people["reason"] == ""])
+
+    def _needs(self) -> list[tuple[str, pd.Series, str, bool]]:
+        """List each column, who needs it, the option that asks for it, and if it is a covariate."""
+        settings, people = self.settings, self.people
+        needs = []
+        option = "--confounds and --match (none turns each off)"
+        if self._model:
+            option = "--confounds when the model is trained"
+        for name in self._covariates:
+            only_matched = name not in (settings.confounds or ())
+            exempt = people["sample"].isin(self.external if only_matched else ())  # never matched
+            needs.append((name, ~exempt, option, True))
+        for dataset in self.datasets.values():
+            members = people["dataset"] == dataset.name
+            if dataset.inclusion.min_age is not None:
+                needs.append(("age", members, "--min-age", False))
+            if dataset.inclusion.max_mean_fd is not None:
+                needs.append(("mean_fd", members, "--max-mean-fd", False))
+        return needs
+
+    def _values(self, name: str) -> pd.Series:
+        if column_key(name) in BUILT_IN:
+            return self.people[column_key(name)]
+        values = self._columns[name]
+        is_category = any(name in table.categorical for table in self.tables.values())
+        if self._model:
+            is_category = name in self._model.confound_levels
+        if not is_category:
+            values = numbers_or_text(values, f"the column {name!r} of the tables")
+        return values if values.dtype == float else values.map(code, na_action="ignore")
+
+    def _absent_column(self, dataset: str, name: str, option: str) -> InputError:
+        table = self.tables[dataset]
+        problem = table.problems.get(name) or table.problems.get(column_key(name))
+        where = (
+            " or ".join(map(str, table.tables)) or f"a table given as --phenotypes {dataset}=FILE"
+        )
+        return InputError(
+            f"The dataset {dataset} has no values for {name!r}. "
+            + (problem or f"Add them to a column {name!r} in {where}.")
+            + f" Or do without {name} in {option}."
+        )
+
+    @staticmethod
+    def _refuse_mixed_units(tiv: pd.Series) -> None:
+        if tiv.max() > 100 * tiv.min():
+            raise InputError(
+                f"TIV runs from {tiv.min():g} to {tiv.max():g}, so it is not in one unit. "
+                "Give every value in the column 'tiv' in millilitres, and n/a if it is unknown."
+            )
+
+    def _name_target(self) -> tuple[str, list[str]]:
+        columns = {THE_MODEL: self._model.target} if self._model else {}
+        for name, table in self.tables.items():
+            columns[name] = SEX if table.target_is_sex else str(self.datasets[name].table.target)
+        return common_target(columns)
+
+    def _name_samples(self) -> tuple[str, ...]:
+        """Add `sample` to `people`, and return the external samples."""
+        people, datasets = self.people, self.datasets.values()
+        asked = [dataset.name for dataset in datasets if dataset.sample_column]
+        split = [name for name in asked if people["site"][people["dataset"] == name].notna().any()]
+        for name in sorted(set(asked) - set(split)):
+            column = self.datasets[name].sample_column
+            if all(self.datasets[other].sample_column != column for other in split):
+                problem = self.tables[name].problems.get("site")
+                raise InputError(problem or f"{name} has no values for --sample-column {column}.")
+            self.notes.append(f"{name}: It has no values for {column}, so it stays one sample.")
+        groups = people["dataset"].map({dataset.name: dataset.sample for dataset in datasets})
+        given = name_samples(groups, people["site"], people["dataset"].isin(split))
+        renamed = safe_names(sorted(set(given.dropna())))
+        people["given_sample"], people["sample"] = given, given.replace(renamed)
+        self.notes += [
+            f"The sample {old} is called {new} here, as its own name has a meaning in the results."
+            for old, new in renamed.items()
+        ]
+        flagged = people["dataset"].isin([dataset.name for dataset in datasets if dataset.external])
+        external = external_samples(people, self._settings.external)
+        return tuple(sorted(external.union(people["sample"][flagged].dropna())))

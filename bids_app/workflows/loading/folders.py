@@ -1,0 +1,264 @@
+"""From users' folders and tables to the Cohort that a group analysis starts from."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bids_app.errors import InputError, UsageError
+from bids_app.formats.feature_space import FeatureSpace
+from bids_app.inputs.connectomes.source import check_scales
+from bids_app.inputs.phenotypes.dataset_people import MEASURES, describe_people
+from bids_app.inputs.phenotypes.files import is_simulated
+from bids_app.inputs.sources.rows import MB_PER_WORKER, read_rows
+from bids_app.inputs.sources.search import find_features
+from bids_app.inputs.sources.source import FeatureSource
+from bids_app.learning.saving import ModelDescription
+from bids_app.progress import progress
+from bids_app.resources import LIBRARY_BYTES, MB
+from bids_app.settings import GroupSettings
+from bids_app.study.cohort.cohort import Cohort
+from bids_app.study.cohort.comparability import differences_in_making
+from bids_app.study.cohort.duplicates import find_duplicates, number_families
+from bids_app.study.cohort.inclusion import reasons_from_features, require_anyone
+from bids_app.study.study import Study
+from bids_app.targets.classes import Classes
+from bids_app.workflows.execution.memory import require_memory
+from bids_app.workflows.loading.census import THE_MODEL, Census, table_columns
+
+PEOPLE_COLUMNS = [
+    *("dataset", "participant_id", "sample", "label", "sex", "age", "mean_fd", "tiv"),
+    *("missing_fraction", "family", "reason", "row", "digest"),
+]
+
+
+def load_study(settings: GroupSettings, model: ModelDescription | None = None) -> Study:
+    """Find everyone, decide who is included, and read their features into one array.
+
+    Whatever the tables alone can show to be wrong fails before any features are read. For a saved
+    `model`, people need no labels, and their parcels are put in the model's order.
+    """
+    sources = _find_sources(settings)
+    space = _common_space(sources, model)
+    tables = {
+        dataset.name: describe_people(
+            dataset, sources[dataset.name], table_columns(settings), labels_required=not model
+        )
+        for dataset in settings.datasets
+        if dataset.name in sources
+    }
+    census = Census(settings, tables, model)
+    _refuse_borrowed_table(census, sources)
+    people, notes = census.people, census.notes
+    census.require_values(measured=False)
+    require_anyone(people["reason"], "the study")
+    classes = census.classes()
+
+    shape = int((people["reason"] == "").sum()), next(iter(sources.values())).n_features
+    require_memory(4 * shape[0] * shape[1], f"reading {shape[0]:,} people", settings)
+    features = np.empty(shape, np.float32)
+    failures = _read_features(features, census, sources, space, settings)
+    require_anyone(people["reason"], "the study", *failures[:1])
+    census.require_values(measured=True)
+    for name, members in people.groupby("dataset"):
+        criteria = census.datasets[name].inclusion
+        people.loc[members.index, "reason"] = reasons_from_features(members, criteria)
+    require_anyone(people["reason"], "the study")
+    for sample in census.external:
+        require_anyone(people["reason"][people["sample"] == sample], f"the sample {sample}")
+
+    duplicates = _link_people(people, features, sources)
+    datasets = [_describe(census, name, source) for name, source in sources.items()]
+    makings = {THE_MODEL: model.making} if model else {}
+    makings |= {dataset["name"]: dataset for dataset in datasets}
+    cohort = Cohort(
+        people=people[PEOPLE_COLUMNS],
+        covariates=census.covariates(),
+        features=features,
+        space=space,
+        target=Classes(census.target, classes),
+        datasets=datasets,
+        warnings=[*census.warnings, *differences_in_making(makings)],
+        notes=[*notes, *_feature_notes(people, duplicates)],
+        failures=failures,
+        duplicates=duplicates,
+        external=census.external,
+    )
+    return Study(cohort, census.settings)
+
+
+def _find_sources(settings: GroupSettings) -> dict[str, FeatureSource]:
+    """Return each dataset's features, the training datasets first and otherwise by name."""
+    sources: dict[str, FeatureSource] = {}
+    selections: dict[str, object] = {}
+    for dataset in sorted(settings.datasets, key=lambda dataset: dataset.optional):
+        source = find_features(dataset, settings)
+        if source is None:
+            continue
+        same = [name for name in sources if sources[name].folder.samefile(source.folder)]
+        if same and dataset.optional:
+            continue
+        selection = (dataset.scans, dataset.inclusion, dataset.table.phenotypes)
+        if twice := [name for name in same if selections[name] == selection]:
+            raise UsageError(
+                f"The datasets {twice[0]} and {dataset.name} are both {source.folder}. Drop one."
+            )
+        sources[dataset.name], selections[dataset.name] = source, selection
+    tested_only = {
+        dataset.name
+        for dataset in settings.datasets
+        if dataset.external or {dataset.name, dataset.sample}.intersection(settings.external)
+    }
+    return {name: sources[name] for name in sorted(sources, key=lambda n: (n in tested_only, n))}
+
+
+def _refuse_borrowed_table(census: Census, sources: Mapping[str, FeatureSource]) -> None:
+    """Outputs made in containers can all link to one path, such as /data."""
+    owners = {
+        table.resolve(): name
+        for name, dataset in census.datasets.items()
+        if dataset.table.phenotypes
+        for table in (
+            *dataset.table.phenotypes,
+            *(folder / "participants.tsv" for folder in dataset.folders),
+        )
+    }
+    for name, table in census.tables.items():
+        if table.tables and not census.datasets[name].table.phenotypes:
+            owner = owners.setdefault(table.tables[0].resolve(), name)
+            if not sources[owner].folder.samefile(sources[name].folder):
+                raise UsageError(
+                    f"The datasets {owner} and {name} both lead to {table.tables[0]}, which "
+                    "may describe only one. Name each one's table: --phenotypes NAME=FILE."
+                )
+
+
+def _common_space(
+    sources: Mapping[str, FeatureSource], model: ModelDescription | None
+) -> FeatureSpace:
+    """Return the model's space, or the first that can be drawn, if all have the same features."""
+    first = min(sources, key=lambda name: sources[name].space.image is None)
+    for name, source in sources.items():
+        if unlike := sources[first].space.difference(source.space):
+            raise InputError(
+                f"The datasets {first} ({sources[first].folder}) and {name} ({source.folder}) "
+                f"cannot be compared: {unlike}. Compute the features of both in the same way, "
+                "or choose among several atlases with --atlas."
+            )
+    if model:
+        model.check(sources[first].space)
+    return model.space if model else sources[first].space
+
+
+def _read_features(
+    features: np.ndarray,
+    census: Census,
+    sources: Mapping[str, FeatureSource],
+    space: FeatureSpace,
+    settings: GroupSettings,
+) -> list[str]:
+    """Fill `features`, add what the files say to the census, and return the failures."""
+    people = census.people
+    wanted = people[people["reason"] == ""]
+    owners = list(zip(wanted["dataset"], wanted["participant_id"], strict=True))
+    spare_mb = settings.mem_mb - (features.nbytes + LIBRARY_BYTES) // MB
+    workers = max(1, min(settings.nprocs, spare_mb // MB_PER_WORKER))
+    cache = settings.work_dir / "features"
+    results = read_rows([(sources[name], id_) for name, id_ in owners], space, cache, workers)
+    records, failures = {}, {}
+    with progress("Reading features", len(owners)) as advance:
+        for row, result, cached in results:
+            if isinstance(result, InputError):
+                features[row] = np.nan
+                failures[row] = result
+            else:
+                features[row] = result.values
+                digest = hashlib.sha256(features[row].data).hexdigest()[:32]
+                records[wanted.index[row]] = vars(result) | {
+                    "values": None,
+                    "row": row,
+                    "digest": digest,
+                }
+            advance(reused=cached)
+    columns = ["row", "digest", "missing_fraction", "constant_parcels", "scales", *MEASURES]
+    read = pd.DataFrame.from_dict(records, "index").reindex(people.index, columns=columns)
+    for name in MEASURES:
+        people[name] = read[name].astype(float).fillna(people[name])
+    people[["missing_fraction", "constant_parcels"]] = read[
+        ["missing_fraction", "constant_parcels"]
+    ]
+    people["row"] = read["row"].fillna(-1).astype(int)
+    people["digest"] = read["digest"].astype(object).fillna("")
+    for row in failures:
+        people.loc[wanted.index[row], "reason"] = "unreadable features"
+    for name, source in sources.items():
+        scales = read["scales"][people["dataset"] == name].dropna().rename(people["participant_id"])
+        errors = [failures[row] for row in sorted(failures) if owners[row][0] == name]
+        census.notes += [f"{name}: {note}" for note in check_scales(source.folder, scales, errors)]
+    return [
+        "{1} of {0} is left out. {2}".format(*owners[row], failures[row])
+        for row in sorted(failures)
+    ]
+
+
+def _link_people(
+    people: pd.DataFrame, features: np.ndarray, sources: Mapping[str, FeatureSource]
+) -> pd.DataFrame:
+    """Add `family` to `people`, and return the duplicates."""
+    included = people.index[people["reason"] == ""]
+    found = find_duplicates(features, people.loc[included, "row"].to_numpy())
+    duplicates = pd.DataFrame(
+        [(included[one], included[other], r) for one, other, r in found],
+        columns=["first", "second", "similarity"],
+    )
+    # Ids and family ids hold within one folder, even if two datasets take different scans from it.
+    folders = people["dataset"].map({name: str(s.folder.resolve()) for name, s in sources.items()})
+    keys = [
+        pd.Series(list(zip(folders, people[column], strict=True))).where(people[column].notna())
+        for column in ("participant_id", "family_id")
+    ]
+    people["family"] = number_families(keys, duplicates[["first", "second"]].to_numpy(int))
+    return duplicates
+
+
+def _describe(census: Census, name: str, source: FeatureSource) -> dict[str, Any]:
+    dataset, table = census.datasets[name], census.tables[name]
+    return {
+        "name": name,
+        "path": str(source.folder),
+        "sample": dataset.sample,
+        **source.description,
+        "phenotypes": [str(path) for path in table.tables],
+        "sex_column": table.sex_column,
+        "gender_used": (table.sex_column or "").casefold() == "gender",
+        "simulated": is_simulated([source.folder, *source.origin.datasets]),
+        "inclusion": asdict(dataset.inclusion),
+    }
+
+
+def _feature_notes(people: pd.DataFrame, duplicates: pd.DataFrame) -> list[str]:
+    """These go into the report, so they count people and name none."""
+    notes = []
+    for name, members in people[people["row"] >= 0].groupby("dataset"):
+        constant = members["constant_parcels"]
+        if constant.any():
+            notes.append(
+                f"{name}: Parcels with a constant signal count as missing, in "
+                f"{(constant > 0).sum()} of {len(members)} people (up to {constant.max():.0f})."
+            )
+        if gaps := ((members["missing_fraction"] > 0) & (members["reason"] == "")).sum():
+            notes.append(
+                f"{name}: The training mean stands in for missing parcels in {gaps} of "
+                f"{len(members)} people."
+            )
+    if len(duplicates):
+        notes.append(f"Pairs of ids with the same scan: {len(duplicates)}. Each is used once.")
+        first, second = (
+            people["label"][duplicates[side]].to_numpy() for side in ("first", "second")
+        )
+        if differ := (pd.notna(first) & pd.notna(second) & (first != second)).sum():
+            notes.append(f"In {differ} of those pairs the labels differ, so one of them is wrong.")
+    return notes
