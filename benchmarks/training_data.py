@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bids_app.learning.models.parcelwise import parcel_edges
+from bids_app.learning.parcels import parcel_edges
 
 
 class Parcel(NamedTuple):

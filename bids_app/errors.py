@@ -40,3 +40,7 @@ class NothingSelected(InputError):
 
 class CannotCreate(InputError):
     exit_code = ExitCode.CANNOT_CREATE
+
+
+class ModelFailure(InputError):
+    """A user's own estimator raised an error. A study goes on with the other fits."""

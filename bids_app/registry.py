@@ -1,4 +1,4 @@
-"""Every kind of features and model, by its name in the options, tables and saved files.
+"""Every kind of features, model and target, by its name in the options, tables and saved files.
 
 An entry is only imported when it is used, so that `--help` waits for nothing.
 """
@@ -12,10 +12,17 @@ if TYPE_CHECKING:
 FEATURE_KINDS = {
     "connectome": "features.connectome.kind:Connectomes",
     "gray-matter": "features.gray_matter.kind:GrayMatter",
+    "table": "features.table:Table",
+}
+FOLDER_KINDS = [name for name in FEATURE_KINDS if name != "table"]  # a table comes as a DataFrame
+TARGETS = {
+    "classes": "targets.classes:Classes",
+    "continuous": "targets.continuous:Continuous",
 }
 MODELS = {
     "parcelwise": "learning.models.parcelwise:ParcelwiseSVC",
-    "whole-brain": "learning.models.whole_brain:WholeBrainClassifier",
+    "parcelwise-ridge": "learning.models.parcelwise_ridge:ParcelwiseRidgeBase",
+    "whole-brain": "learning.models.whole_brain:WholeBrainBase",
     "gray-matter": "learning.models.gray_matter:GrayMatterSVC",
 }
 

@@ -1,7 +1,9 @@
 """The CPUs and memory that this process is allowed."""
 
+import mmap
 import os
 from pathlib import Path
+from typing import Any
 
 import joblib
 import psutil
@@ -18,6 +20,23 @@ def allowed_cpus() -> int:
 def allowed_memory_mb(root: Path = Path("/")) -> int:
     """Return the machine's memory, or the tightest cgroup limit above this process."""
     return min([psutil.virtual_memory().total, *_cgroup_memory_limits(root)]) // MB
+
+
+def release(array: Any) -> None:
+    """Let go of the pages of a memory-mapped array. They are read again if they are needed."""
+    if (mapped := _mapping(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+        mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def resident_bytes(array: Any) -> int:
+    """The memory that an array needs. The system can always take back the pages of a mapped one."""
+    return array.nbytes if _mapping(array) is None else 0
+
+
+def _mapping(array: Any) -> Any:
+    while array is not None and getattr(array, "mode", None) not in ("r", "r+", "w+"):
+        array = getattr(array, "base", None)
+    return getattr(array, "_mmap", None)
 
 
 def _cgroup_memory_limits(root: Path) -> list[int]:

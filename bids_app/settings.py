@@ -101,6 +101,10 @@ class StudySettings(RunSettings):
     confounds: tuple[str, ...] | None = None
     extrapolate_confounds: bool = False
     match: tuple[str, ...] | None = None
+    match_everywhere: bool = (
+        False  # as it was asked for; the default holds only for the paper's sets
+    )
+    target_type: str | None = None
     age_caliper: float = defaults.AGE_CALIPER
     folds: int = defaults.FOLDS
     repeats: int = defaults.REPEATS
@@ -127,3 +131,11 @@ class StudySettings(RunSettings):
 @dataclass(frozen=True, kw_only=True)
 class GroupSettings(CommonSettings, StudySettings):
     """A study of the features in folders."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArraySettings(StudySettings):
+    """A study of features in memory. An atlas names their parcels and draws them."""
+
+    atlas: str | None = None
+    atlas_space: str | None = None

@@ -36,6 +36,12 @@ def datasets_from_options(options: argparse.Namespace) -> tuple[Dataset, ...]:
     return datasets
 
 
+def one_dataset(options: argparse.Namespace) -> Dataset:
+    """The dataset of a study that has no folders."""
+    name = options.dataset_name or "dataset"
+    return _dataset({"name": name, "sample": name, "folders": ()} | _shared_values(options))
+
+
 def _place_own_dataset(entries: dict[str, Entry], options: argparse.Namespace) -> str:
     """Give every entry its folders, add BIDS_DIR's dataset if unlisted, and return its name."""
     output_dir, bids_dir = options.output_dir.resolve(), options.bids_dir.resolve()

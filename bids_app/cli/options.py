@@ -36,10 +36,14 @@ def read_options(argv: list[str]) -> Namespace:
     for name in ("space", "assume_space", "atlas_space"):
         if space := getattr(options, name):
             setattr(options, name, space_label(space))
-    options.nprocs = min(options.nprocs or allowed_cpus(), allowed_cpus())
-    options.mem_mb = min(options.mem_mb or allowed_memory_mb(), allowed_memory_mb())
+    limit_resources(options)
     _resolve_paths(options)
     return options
+
+
+def limit_resources(options: Namespace) -> None:
+    options.nprocs = min(options.nprocs or allowed_cpus(), allowed_cpus())
+    options.mem_mb = min(options.mem_mb or allowed_memory_mb(), allowed_memory_mb())
 
 
 def participant_settings(options: Namespace) -> ParticipantSettings:
@@ -50,8 +54,14 @@ def participant_settings(options: Namespace) -> ParticipantSettings:
 def group_settings(options: Namespace) -> GroupSettings:
     from bids_app.cli.datasets import datasets_from_options
 
-    given = _given(options, GroupSettings)
+    given = study_values(options, GroupSettings)
     given["datasets"] = datasets_from_options(options)
+    return GroupSettings(**given)
+
+
+def study_values(options: Namespace, settings: type) -> dict[str, Any]:
+    """Return the fields of a study's settings, all but its datasets."""
+    given = _given(options, settings)
     given["grids"] = dict(_read_grid(item) for item in options.grid or ())
     for name in ("confounds", "match"):
         if name in given:
@@ -60,7 +70,7 @@ def group_settings(options: Namespace) -> GroupSettings:
         raise UsageError(
             f"--analysis {given['analysis']!r} cannot name a folder. Use letters, digits, - and _."
         )
-    return GroupSettings(**given)
+    return given
 
 
 def _given(options: Namespace, settings: type) -> dict[str, Any]:
@@ -100,10 +110,10 @@ def _resolve_paths(options: Namespace) -> None:
             raise CannotCreate(f"{folder}: {name} is a file. Name a folder.")
     for name in INPUT_FILES:
         if (value := getattr(options, name)) is not None:
-            setattr(options, name, _existing_file(value, "--" + name.replace("_", "-")))
+            setattr(options, name, existing_file(value, "--" + name.replace("_", "-")))
 
 
-def _existing_file(text: str, flag: str) -> Path:
+def existing_file(text: str, flag: str) -> Path:
     path = Path(text).expanduser().absolute()
     if not path.is_file():
         cause = "this is a folder, not a file" if path.is_dir() else "no such file"
@@ -115,7 +125,7 @@ def _read_grid(item: str) -> tuple[str, list[dict[str, Any]]]:
     from bids_app.learning.svm.grid import candidates
 
     train, _, file = ("", "", item) if Path(item).is_file() else item.rpartition("=")
-    path = _existing_file(file, "--grid")
+    path = existing_file(file, "--grid")
     try:
         grid = json.loads(path.read_bytes())
         grid = [grid] if isinstance(grid, dict) else grid

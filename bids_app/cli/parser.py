@@ -6,7 +6,7 @@ import argparse
 
 from bids_app import __version__, defaults
 from bids_app.cli.arguments import Number, Parser
-from bids_app.registry import FEATURE_KINDS, MODELS
+from bids_app.registry import FOLDER_KINDS, MODELS, TARGETS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def _both_levels(section: _Section) -> None:
     add("--session-label", "only these sessions", metavar="LABEL", nargs="+")
     add("--task", "only these tasks", metavar="LABEL", nargs="+")
     add("--bids-filter-file", "JSON of entities that select scans, as in fMRIPrep", metavar="FILE")
-    add("--features", "what to classify", defaults.FEATURES, choices=list(FEATURE_KINDS))
+    add("--features", "what to classify", defaults.FEATURES, choices=FOLDER_KINDS)
     add(
         "--atlas",
         "a label image with a .tsv of index and name beside it, or a dlabel file; at group "
@@ -114,7 +114,8 @@ def _people(section: _Section) -> None:
     add = section.add
     add("--phenotypes", "tables of people", "participants.tsv", metavar="[NAME=]FILE", nargs="+")
     add("--id-column", "the column of ids", "participant_id", metavar="COLUMN")
-    add("--target", "the two-valued column to predict", "sex", metavar="COLUMN")
+    add("--target", "the column to predict: 2 to 10 classes, or numbers", "sex", metavar="COLUMN")
+    add("--target-type", "what 3 to 10 distinct numbers are", choices=list(TARGETS))
     add("--age-column", "the column of ages", "age", metavar="COLUMN")
     add("--sex-coding", "what codes mean, as in 1=male 2=female", metavar="CODE=SEX", nargs="+")
     add("--family-column", "the column of family ids, or none", "family_id", metavar="COLUMN")
@@ -123,8 +124,8 @@ def _people(section: _Section) -> None:
     add("--max-mean-fd", "leave out people who move more", metavar="MM", type=Number(float, 0, 100))
     add(
         "--match",
-        "match the sexes on these columns, or none",
-        "age, but none in the holdout design",
+        "match two classes on these columns, or none",
+        "age, for single samples and their compounds",
         metavar="COLUMN",
         nargs="+",
     )
@@ -139,7 +140,14 @@ def _people(section: _Section) -> None:
 
 def _models(section: _Section) -> None:
     add = section.add
-    add("--models", "what to train", "all that suit --features", choices=list(MODELS), nargs="+")
+    add(
+        "--models",
+        f"what to train: {', '.join(MODELS)}, or your own scikit-learn estimator as "
+        "FILE.py:NAME or MODULE:NAME",
+        "those that suit the features and the target",
+        metavar="MODEL",
+        nargs="+",
+    )
     add("--parcels", "train only these parcels or networks", metavar="NAME", nargs="+")
     add(
         "--confounds",
@@ -158,7 +166,7 @@ def _models(section: _Section) -> None:
     add("--inner-folds", "inner folds", defaults.INNER_FOLDS, metavar="N", type=Number(int, 2, 100))
     add(
         "--grid",
-        "a scikit-learn param_grid in JSON, for every training set or one; not for whole-brain",
+        "a scikit-learn param_grid in JSON, for every training set or one; for the SVMs",
         metavar="[TRAIN=]FILE",
         nargs="+",
     )
@@ -169,7 +177,11 @@ def _models(section: _Section) -> None:
         metavar="N",
         type=Number(int, 0, 100_000),
     )
-    add("--leave-one-sample-out", "add compounds that each lack a sample", action="store_true")
+    add(
+        "--leave-one-sample-out",
+        "leave out each sample in turn for every model, not just ridge",
+        action="store_true",
+    )
     add(
         "--design",
         "how people are split",

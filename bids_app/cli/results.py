@@ -20,7 +20,7 @@ def print_results(results: Results, folder: Path) -> None:
         parcels = rows["top10_accuracy"].notna().any()
         cells = rows["score"].map("{:.3f}".format).where(rows["score"].notna(), "n/a")
         cells += rows["seen"].map({True: SEEN, False: " "})
-        print(f"\n{model}: balanced accuracy{' of the top 10% of parcels' if parcels else ''}")
+        print(f"\n{model}: {results.target.title}{' of the top 10% of parcels' if parcels else ''}")
         print("\n\n".join(_train_by_test(rows.assign(cell=cells), width)))
     if results.scores["seen"].any():
         print(f"\n{SEEN} A quarter of a sample whose other people were trained on.")

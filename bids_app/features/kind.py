@@ -14,6 +14,8 @@ class FeatureKind:
     """Subclasses are never instantiated."""
 
     title: ClassVar[str]  # as in "Predicting sex from ..."
+    holds_correlations: ClassVar[bool] = False  # the upper triangle of a matrix of them
+    has_mixed_units: ClassVar[bool] = False  # so that features must be standardised to be compared
     # The defaults of its paper's protocol.
     confounds: ClassVar[tuple[str, ...]] = ("age",)
     design_for_one_sample: ClassVar[str] = "cross-sample"

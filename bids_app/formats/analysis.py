@@ -35,7 +35,8 @@ class Record(TypedDict):
     versions: dict[str, str]
     design: str  # cross-sample, holdout or apply
     target: str
-    classes: list[str]  # the second is the positive class
+    target_type: str  # classes or continuous
+    classes: list[str]  # of two, the second is the positive one
     features: dict[str, Any]  # kind, name (of the atlas or kind of map) and template
     models: list[str]
     methods: dict[str, dict[str, list[str]]]  # by model: its sentences, and whom they hold for
@@ -54,8 +55,10 @@ class Record(TypedDict):
 def read_space(folder: Path, record: Record, parcels: pd.DataFrame) -> FeatureSpace:
     path = folder / SPACE_IMAGE
     image = nib.Nifti1Image.from_filename(path) if path.exists() else None
+    about: dict[str, Any] = record["features"].copy()
+    about["columns"] = tuple(about.get("columns", ()))
     return FeatureSpace(
-        **record["features"],
+        **about,
         parcels=tuple(parcels["parcel"]),
         networks=tuple(parcels["network"].fillna("")),
         image=None if image is None else np.asarray(image.dataobj),
@@ -65,7 +68,11 @@ def read_space(folder: Path, record: Record, parcels: pd.DataFrame) -> FeatureSp
 
 def read_record(folder: Path) -> Record:
     record = json.loads((folder / RECORD).read_bytes())
-    return {"warnings": [], "methods": {}} | record  # which 0.1.0 did not record
+    return {
+        "warnings": [],
+        "methods": {},
+        "target_type": "classes",
+    } | record  # which 0.1.0 did not record
 
 
 def write_record(folder: Path, record: Record) -> None:

@@ -1,20 +1,26 @@
 """The columns of the group level's tables, as their data dictionaries describe them.
 
-`{0}` and `{1}` stand for the two classes: `recall_{0}` is `recall_female`.
+A column with `{each}` is there once for each class: `recall_{each}` is `recall_female`, say.
+`{0}` and `{1}` stand for the first and the second of two classes.
 """
 
 from collections.abc import Sequence
 
-MODEL = {"model": "The kind of model: parcelwise, whole-brain or gray-matter."}
-TRAIN = {"train": "The training set: a sample, a compound, or `all` matched people."}
+MODEL = {"model": "The model's name, as in --models."}
+TRAIN = {"train": "The training set: a sample, a compound, or `all` training samples."}
 TEST = {"test": "The sample tested on, `cv` within the training set, or `holdout`."}
 PARCEL = {"parcel": "The parcel's name; n/a for a model of the whole brain."}
 SAMPLE = {"sample": "The sample's name."}
 N = {"n": "The number of people scored."}
 PERSON = {"dataset": "The person's dataset.", "participant_id": "Their id in that dataset."}
 SCORES = {
-    "balanced_accuracy": "The mean of the two recalls; for cv, the mean over the outer folds.",
-    "auc": "The area under the ROC curve; for cv, the mean over the outer folds.",
+    "balanced_accuracy": "The mean of the classes' recalls; for cv, the mean over the outer folds.",
+    "auc": "The area under the ROC curve, averaged over each class against the rest; for cv, the "
+    "mean over the outer folds.",
+    "r": "Pearson's r of predicted and observed values within samples; for cv, the mean over the "
+    "outer folds.",
+    "mae": "The mean absolute error, in the target's units.",
+    "r2": "1 minus the mean squared error over the variance of the tested people's values.",
 }
 INTERVAL = {
     "ci_low": "The lower end of the 95% interval, from resampling people or families.",
@@ -33,11 +39,12 @@ COLUMNS: dict[str, dict[str, str]] = {
         **SAMPLE,
         "sex": "female or male.",
         "age": "In years.",
-        "status": "matched (in a training sample), external or excluded.",
-        "reason": "Why the person was excluded.",
+        "status": "matched (in a training sample), unmatched (in one, but only in `all` and "
+        "`compound-without-X`), external or excluded.",
+        "reason": "Why the person was excluded, or is unmatched.",
         "compound": "train or test: their side of the compound's split.",
         "holdout": "train or test: their side of the holdout design's split.",
-        "label": "Their class: the value of the target column.",
+        "label": "Their value of the target.",
         "eligible": "True if they met the inclusion criteria, before matching or undersampling.",
         "mean_fd": "Mean framewise displacement, in mm.",
         "tiv": "Total intracranial volume, in ml.",
@@ -55,17 +62,22 @@ COLUMNS: dict[str, dict[str, str]] = {
         **TEST,
         **PARCEL,
         **SCORES,
-        "recall_{0}": "The share of {0} people classified correctly.",
-        "recall_{1}": "The share of {1} people classified correctly.",
+        "recall_{each}": "The share of {each} people classified correctly.",
         **N,
     },
-    "hyperparameters": {**MODEL, **TRAIN, **PARCEL, **CANDIDATE},
+    "hyperparameters": {
+        **MODEL,
+        **TRAIN,
+        **PARCEL,
+        **CANDIDATE,
+        "alpha": "A ridge model's penalty.",
+    },
     "summary": {
         **MODEL,
         **TRAIN,
         **TEST,
         **N,
-        "mean_accuracy": "Balanced accuracy, averaged over parcels. The headline of other models.",
+        "mean_accuracy": "The metric, averaged over parcels. The headline of other models.",
         "mean_auc": "The area under the ROC curve, averaged over parcels.",
         "top10_accuracy": "The parcelwise headline: the mean over the 10% of parcels that were "
         "best in training. For cv they are chosen by inner score in each outer fold.",
@@ -81,6 +93,12 @@ COLUMNS: dict[str, dict[str, str]] = {
         **UNSEEN,
         "n_outside_range": "Test people with a confound outside the training range.",
         "n_related": "People left out of this test because a relative was trained on.",
+        "metric": "balanced_accuracy, or r for a continuous target.",
+        "score": "The headline: top10_accuracy where there is one, and else mean_accuracy.",
+        "mae": "The mean absolute error of the headline's units, averaged over them.",
+        "r2": "Their R².",
+        "above_chance": "True if the score beats chance, at a false discovery rate of 5% over "
+        "all rows.",
     },
     "dice": {
         **MODEL,
@@ -126,7 +144,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         **TRAIN,
         **TEST,
         **PARCEL,
-        "statistic": "Balanced accuracy. For cv, the best score of one search, which is biased "
+        "statistic": "The metric. For cv, the best score of one search, which is biased "
         "up in the same way under every permutation: a test statistic, not an accuracy.",
         "p": "One-sided and uncorrected.",
         "p_fwe": "Corrected over the parcels of this map by the maximum statistic.",
@@ -142,12 +160,14 @@ COLUMNS: dict[str, dict[str, str]] = {
     },
     "balance": {
         "sample": "The sample's name, or `holdout`, which is counted apart.",
-        "measure": "age, mean_fd, tiv or missing_fraction, among the included people. It is "
+        "measure": "age, mean_fd, tiv or missing_fraction, among the matched or external people. "
+        "It is "
         "given only where each class has five.",
-        "mean_{0}": "Its mean in {0} people.",
-        "mean_{1}": "Its mean in {1} people.",
-        "standardized_difference": "{1} minus {0}, over the pooled standard deviation.",
-        "p": "Two-sided and uncorrected, from resampling people or families.",
+        "mean_{each}": "Its mean in {each} people.",
+        "standardized_difference": "Of two classes, {1} minus {0}, over the pooled standard "
+        "deviation.",
+        "p": "Of that difference: two-sided and uncorrected, from resampling people or families.",
+        "r": "Its correlation with the target.",
     },
     "predictions": {
         "participant_id": PERSON["participant_id"],
@@ -157,10 +177,12 @@ COLUMNS: dict[str, dict[str, str]] = {
         **TRAIN,
         **TEST,
         "parcel": "The parcel, with --apply. Otherwise a parcelwise row pools the top 10%.",
-        "observed": "The recorded class.",
-        "predicted": "The predicted class.",
-        "decision": "Positive for {1}. For cv, the mean over the repeats.",
-        "probability": "The calibrated probability of {1}, at equal priors; n/a for parcels.",
+        "observed": "The recorded class or value.",
+        "predicted": "The predicted class or value.",
+        "decision": "Of two classes, positive for {1}; of more, that of the predicted one. For "
+        "cv, the mean over the repeats.",
+        "probability": "The calibrated probability of {1}, or of the predicted one of more "
+        "classes, at equal priors; n/a for parcels.",
     },
     "roc": {
         **MODEL,
@@ -174,7 +196,8 @@ COLUMNS: dict[str, dict[str, str]] = {
         **TRAIN,
         **PARCEL,
         "strength": "The root mean square of the activation pattern over the parcel's edges.",
-        "mean": "Its mean: positive where connectivity is higher in people called {1}.",
+        "mean": "Its mean: positive where connectivity rises with the prediction, or towards the "
+        "second of two classes.",
     },
     "search": {
         **MODEL,
@@ -205,14 +228,26 @@ COLUMNS: dict[str, dict[str, str]] = {
 }
 TEXT_COLUMNS = {
     *("model", "train", "test", "parcel", "network", "sample", "dataset", "participant_id"),
-    *("sex", "status", "reason", "compound", "holdout", "label", "kernel", "between", "within"),
+    *("sex", "status", "reason", "compound", "holdout", "metric", "kernel", "between", "within"),
     *("parcels", "first", "second", "scope", "reference", "people", "baseline", "measure"),
-    *("observed", "predicted", "other_dataset", "other_participant_id"),
+    *("other_dataset", "other_participant_id"),
 }
+TARGET_COLUMNS = {"label", "observed", "predicted"}
+ONLY_FOR_CLASSES = {"balanced_accuracy", "auc"}
+ONLY_FOR_NUMBERS = {"r", "mae", "r2"}
+
+
+def text_columns(classes: Sequence[str]) -> set[str]:
+    return TEXT_COLUMNS | TARGET_COLUMNS if len(classes) else TEXT_COLUMNS
 
 
 def declared(name: str, classes: Sequence[str]) -> dict[str, str]:
     """Return a table's columns and their descriptions, for these classes."""
+    absent = ONLY_FOR_NUMBERS if len(classes) else ONLY_FOR_CLASSES
+    two = classes if len(classes) == 2 else ("the first class", "the second class")
     return {
-        column.format(*classes): text.format(*classes) for column, text in COLUMNS[name].items()
+        column.format(each=each): text.format(*two, each=each)
+        for column, text in COLUMNS[name].items()
+        if column not in absent or name == "qcfc"
+        for each in (classes if "{each}" in column else [""])
     }

@@ -19,6 +19,7 @@ class FeatureSpace:
     name: str  # the atlas, or the kind of gray-matter map
     parcels: tuple[str, ...] = ()
     networks: tuple[str, ...] = ()  # one for each parcel, "" where unknown
+    columns: tuple[str, ...] = ()  # of a table
     template: str | None = None
     numbered: bool = False  # the files only numbered the parcels, which an atlas file then named
     # Each voxel's 1-based parcel (0 outside), or the gray-matter mask. None if there is no image.

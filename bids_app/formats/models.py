@@ -14,7 +14,7 @@ from bids_app.errors import InputError, MissingInput
 from bids_app.formats.files import atomic
 
 EXTENSION = ".npz"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "parcelwise-model"
 _HEADER = "model.json"
 _UNIX = 3

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bids_app.formats.columns import COLUMNS, TEXT_COLUMNS, declared
+from bids_app.formats.columns import COLUMNS, declared, text_columns
 from bids_app.formats.files import atomic, write_json
 
 MISSING = "n/a"
@@ -25,7 +25,7 @@ def as_declared(name: str, table: pd.DataFrame | None, classes: Sequence[str]) -
     """Give a table its declared columns, in their order, with empty text as missing."""
     table = pd.DataFrame() if table is None else table
     table = table.reindex(columns=list(declared(name, classes))).reset_index(drop=True)
-    for column in TEXT_COLUMNS.intersection(table.columns):
+    for column in text_columns(classes).intersection(table.columns):
         table[column] = table[column].astype(object).mask(lambda text: text.isna() | (text == ""))
     return table
 
@@ -39,7 +39,7 @@ def write_table(folder: Path, name: str, table: pd.DataFrame, classes: Sequence[
     ):
         for start in range(0, len(table) or 1, ROWS_AT_ONCE):
             rows = table.iloc[start : start + ROWS_AT_ONCE].reindex(columns=list(columns))
-            for column in TEXT_COLUMNS.intersection(columns):
+            for column in text_columns(classes).intersection(columns):
                 rows[column] = _as_plain_text(rows[column])
             rows.to_csv(
                 file,
@@ -59,16 +59,16 @@ def _as_plain_text(column: pd.Series) -> np.ndarray:
     return np.array([*safe, None], object)[codes]
 
 
-def read_table(folder: Path, name: str) -> pd.DataFrame:
+def read_table(folder: Path, name: str, classes: Sequence[str] = ("", "")) -> pd.DataFrame:
     """Read a table back, with users' text as they wrote it."""
-    text_columns = TEXT_COLUMNS.intersection(COLUMNS[name])
+    as_text = text_columns(classes).intersection(COLUMNS[name])
     table = pd.read_csv(
         folder / f"{name}.tsv",
         sep="\t",
-        dtype=dict.fromkeys(text_columns, object),
+        dtype=dict.fromkeys(as_text, object),
         na_values=[MISSING],
         keep_default_na=False,
     )
-    for column in text_columns:
+    for column in as_text.intersection(table.columns):
         table[column] = table[column].str.replace(FORMULA_START + "'", "", regex=True)
     return table

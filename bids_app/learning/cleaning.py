@@ -1,6 +1,6 @@
 """Fill in missing features and regress out confounds, as estimated on a training set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,16 +10,22 @@ from bids_app.learning.split import Split
 from bids_app.learning.validation import stored
 
 _COLUMNS_AT_ONCE = 1024
-_FEWEST_PEOPLE, _MOST_LEVERAGE = 5, 0.49
+_MOST_LEVERAGE = 0.49
 
 
 def gather(features: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return a float32 copy of some rows and columns."""
+    """Return a float32 copy of some rows and some ascending columns."""
+    if columns[-1] - columns[0] == len(columns) - 1:  # ascending, so a slice: far faster to copy
+        return features[rows, columns[0] : columns[-1] + 1].astype(np.float32, copy=False)
     return features[np.ix_(rows, columns)].astype(np.float32, copy=False)
 
 
 def centre(block: np.ndarray) -> np.ndarray:
     """Subtract the columns' means in place, with 0 for a missing value, and return the means."""
+    sums = block.sum(axis=0, dtype=np.float64)
+    if len(block) > 1 and not np.isnan(sums).any():
+        block -= (means := (sums / len(block)).astype(np.float32))
+        return means
     missing = np.isnan(block)
     block[missing] = 0
     known = len(block) - missing.sum(axis=0)
@@ -30,6 +36,14 @@ def centre(block: np.ndarray) -> np.ndarray:
     return means.astype(np.float32)
 
 
+def stored_means(arrays: Arrays, *shape: int) -> np.ndarray:
+    """Return a saved model's means, of which some may be unknown."""
+    means = arrays["means"]
+    unknown = np.isnan(means)
+    stored({"means": np.where(unknown & ~unknown.all(), 0, means)}, "means", *shape)
+    return means
+
+
 def singles_out(confounds: np.ndarray) -> bool:
     """Whether the regression on (people, confounds) would hold much of some person's features.
 
@@ -37,7 +51,7 @@ def singles_out(confounds: np.ndarray) -> bool:
     For the one person from a site that is 1.
     """
     basis, _ = confound_basis(np.array(confounds, np.float64, order="C"), len(confounds), False)
-    return len(confounds) < _FEWEST_PEOPLE or np.square(basis).sum(axis=0).max() > _MOST_LEVERAGE
+    return bool(np.square(basis).sum(axis=0).max() > _MOST_LEVERAGE)
 
 
 @dataclass(frozen=True)
@@ -77,6 +91,14 @@ class Cleaning:
             block -= offset[:, None] * slope
         return block
 
+    def of_first(self, n_confounds: int) -> "Cleaning":
+        """Forget the later confounds, as if new people always had their training means."""
+        return replace(
+            self,
+            slopes=self.slopes[:n_confounds].copy(),
+            confound_means=self.confound_means[:n_confounds],
+        )
+
     def to_arrays(self) -> Arrays:
         return dict(vars(self))
 
@@ -84,9 +106,8 @@ class Cleaning:
     def from_arrays(cls, arrays: Arrays) -> "Cleaning":
         n_features, n_confounds = int(arrays["n_features"]), arrays["confound_range"].shape[1]
         columns = stored(arrays, "columns", None, below=n_features)
-        means = arrays["means"]
-        stored({"means": np.where(np.isnan(means), 0, means)}, "means", len(columns))
-        if np.isnan(means).all() or (np.diff(columns) < 0).any():
-            raise ValueError("its means are not finite, or not in order")
+        means = stored_means(arrays, len(columns))
+        if (np.diff(columns) < 0).any():
+            raise ValueError("its columns are not in order")
         slopes = stored(arrays, "slopes", n_confounds, len(columns))
         return cls(columns, means, slopes, stored(arrays, "confound_means", n_confounds))

@@ -1,67 +1,73 @@
-"""The scikit-learn face that every model shares, and nested cross-validation."""
+"""The scikit-learn face that our models share, and nested cross-validation of any estimator."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.metrics import balanced_accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bids_app.errors import InputError, UsageError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.learning import validation
-from bids_app.learning.cleaning import singles_out
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.model import CrossValidation, Model
+from bids_app.learning.model import CrossValidation, Model, fold_scores
+from bids_app.learning.models.own import OwnModel
 from bids_app.learning.runner import Arrays, Runner
 from bids_app.learning.split import People, Split
-from bids_app.learning.svm import grid
-from bids_app.learning.svm.search import balanced_accuracies
 from bids_app.settings import StudySettings
+from bids_app.targets.choice import recorded_target
 from bids_app.targets.classes import Classes
+from bids_app.targets.target import Target
+
+FEWEST_TO_SHARE = 5
 
 
-class Estimator(ClassifierMixin, Model, ABC):
+class Estimator(Model, ABC):
     """A model of ours: it has a fast path, a scikit-learn face, and a file that it is saved to."""
 
-    description_: Any = None  # a `ModelDescription`, once it is saved or loaded
-    inner_folds: int
+    inner_folds: int = 2
     n_jobs: int | None
     random_state: int | None
     extrapolate_confounds: bool = False
+    description_: Any  # a `ModelDescription` or None, once it is saved or loaded
 
     @abstractmethod
     def train(self, features: np.ndarray, training: Split, runner: Runner) -> CrossValidation:
         """Cross-validate on `training.folds`, fit the final model and call `_record_fit`."""
 
+    @classmethod
+    def variant(cls, has_classes: bool) -> type["Estimator"]:
+        """Return the class that serves this kind of target."""
+        return cls
+
     def run(
         self, features: np.ndarray, split: Split, runner: Runner
     ) -> tuple[CrossValidation, Arrays]:
-        validation = self.train(features, split, runner)
+        outcome = self.train(features, replace(split, tests={}), runner)
         if not split.tests:
-            return validation, {}
+            return outcome, {}
         # In one call, as each has a cost of its own that 50 small tests would multiply.
         everyone = People.joined(list(split.tests.values()))
+        everyone = replace(
+            everyone, confounds=everyone.confounds[:, : self.confound_range_.shape[1]]
+        )
         ends = np.cumsum([len(people) for people in split.tests.values()])
         outputs = np.split(self.predict_rows(features, everyone), ends[:-1], axis=1)
-        return validation, dict(zip(split.tests, outputs, strict=True))
+        return outcome, dict(zip(split.tests, outputs, strict=True))
 
-    def for_study(self, settings: StudySettings, space: FeatureSpace, split: Split) -> Self:
-        return clone(self).set_params(
-            inner_folds=settings.inner_folds,
-            random_state=settings.seed,
-            extrapolate_confounds=settings.extrapolate_confounds,
-            n_jobs=settings.nprocs,
+    def for_study(self, settings: StudySettings, space: FeatureSpace, split: Split) -> Any:
+        return self.variant(bool(split.target.classes))().set_params(
+            random_state=settings.seed, extrapolate_confounds=settings.extrapolate_confounds
         )
 
     def fingerprint(self) -> Any:
         return self.get_params() | {"n_jobs": None, "parcels": None}  # no task depends on these
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {"hyperparameters": pd.DataFrame(self.hyperparameters_).astype({"gamma": float})}
 
     def fit(
         self,
@@ -72,134 +78,131 @@ class Estimator(ClassifierMixin, Model, ABC):
     ) -> Self:
         """Choose hyperparameters by cross-validation, then fit on everyone.
 
-        X is (people, parcels, parcels) or (people, features), y has two classes, `confounds` is
-        (people,) or (people, confounds), and people with equal `groups` share a fold.
+        X is (people, parcels, parcels) or (people, features), `confounds` is (people,) or
+        (people, confounds), and people with equal `groups` are never on both sides of a search.
         """
-        self._train(X, y, confounds, groups, folds=0, repeats=0)
+        features = self.read(X, fitting=True)
+        training, classes = _as_split(self, len(features), y, confounds, groups, folds=0, repeats=0)
+        self.train(features, training, Runner(self.n_jobs))
+        if len(classes):
+            self.classes_ = classes
         return self
 
-    def decision_function(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
-        """Return (people, units) values, positive for `classes_[1]`."""
-        check_is_fitted(self)
-        features = self.embed(self._as_features(X), self.n_jobs)
-        known = validation.as_confounds(confounds, len(features))
-        for name, expected, received in (
-            ("features", self.n_features_in_, features.shape[1]),
-            ("confounds", self.confound_range_.shape[1], known.shape[1]),
-        ):
-            if expected != received:
-                raise InputError(
-                    f"The model was fitted with {expected} {name} a person, got {received}. "
-                    f"Pass the same {name} as to fit()."
-                )
-        outputs = self.predict_rows(features, People.in_order(known))
-        return outputs.swapaxes(0, 1) if self.per_parcel else outputs[0]
-
-    def predict(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
-        """Return (people, units) classes."""
-        positive = self.decision_function(X, confounds) > 0
-        return self.classes_[positive.astype(int)]
-
-    def score(self, X: ArrayLike, y: ArrayLike, confounds: ArrayLike | None = None) -> float:
-        """Return the balanced accuracy, averaged over the units."""
-        decisions = self.decision_function(X, confounds)
-        truth = validation.one_per_person(y, len(decisions), "y")
-        classes, labels = self.classes_.tolist(), truth == self.classes_[1]
-        if unknown := set(truth.tolist()) - set(classes):
-            raise InputError(
-                f"y holds {unknown.pop()!r}, which is not one of the classes {classes}."
-            )
-        return float(balanced_accuracies(decisions.T, labels, np.zeros(len(labels), int)).mean())
+    def read(self, X: ArrayLike, *, fitting: bool) -> np.ndarray:
+        """Check a user's X, and return what `train` and `predict_rows` take."""
+        return self.embed(validation.as_features(X, self, fitting=fitting), self.n_jobs)
 
     @property
     def holds_people_(self) -> str:
         """What the fitted model holds of single people, or "" if it is fit to share."""
-        if any(choice.gamma for choice in self.hyperparameters_):
-            return "an RBF kernel needs its training people's features"
         return "a confound or its small size singles out a person" if self._singles_out else ""
 
     def to_arrays(self) -> Arrays:
         """Return the fitted state as plain arrays. A model adds its own to these."""
         check_is_fitted(self)
         return {
-            "classes": np.array(self.classes_.tolist()),
+            "classes": np.array(self.classes_.tolist() if self._target.classes else []),
             "n_features": np.array(self.n_features_in_),
             "confound_range": self.confound_range_,
             "extrapolate_confounds": np.array(self.extrapolate_confounds),
-            "hyperparameters": grid.to_table(self.hyperparameters_),
             "singles_out": np.array(self._singles_out),
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
+    def from_arrays(cls, arrays: Arrays) -> Any:
         """Return the fitted model that `to_arrays` described."""
-        model = cls()
-        model.classes_ = arrays["classes"]
+        classes = arrays["classes"]
+        model = cls.variant(len(classes) > 0)()
+        if len(classes):
+            model.classes_ = classes
+        model._target = recorded_target("y", classes.tolist())
         model.n_features_in_ = int(validation.stored(arrays, "n_features"))
         model.confound_range_ = validation.stored(arrays, "confound_range", 2, None)
         model.extrapolate_confounds = bool(arrays["extrapolate_confounds"])
-        chosen = validation.stored(arrays, "hyperparameters", None if cls.per_parcel else 1, 2)
-        model.hyperparameters_ = grid.from_table(chosen)
-        if model.classes_.shape != (2,) or (np.diff(model.confound_range_, axis=0) < 0).any():
-            raise ValueError("it needs two classes, and a range for each confound")
         model._singles_out = bool(arrays.get("singles_out", False))
+        wrong_classes = len(classes) == 1 or (cls.needs_two_classes and len(classes) != 2)
+        if classes.ndim != 1 or wrong_classes or (np.diff(model.confound_range_, axis=0) < 0).any():
+            raise ValueError("its classes or the ranges of its confounds are wrong")
         return model
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
 
-    def _as_features(self, X: ArrayLike) -> np.ndarray:
-        """Check a user's X and return it as (people, features)."""
-        return validation.as_features(X)
+    def _outputs(self, X: ArrayLike, confounds: ArrayLike | None) -> np.ndarray:
+        check_is_fitted(self)
+        features = self.read(X, fitting=False)
+        known = validation.as_confounds(confounds, len(features))
+        if known.shape[1] != self.confound_range_.shape[1]:
+            raise InputError(
+                f"The model was fitted with {self.confound_range_.shape[1]} confounds a person, "
+                f"got {known.shape[1]}. Pass the same confounds as to fit()."
+            )
+        outputs = self.predict_rows(features, People.in_order(known))
+        return outputs.swapaxes(0, 1) if self.per_parcel else outputs[0]
 
-    def _record_fit(
-        self, features: np.ndarray, training: Split, winners: list[grid.Candidate]
-    ) -> None:
-        """Set the attributes that every fitted model has."""
-        self.classes_ = np.array(training.target.classes)
+    def _mean_over_units(self, metric: Any, predicted: np.ndarray, y: ArrayLike) -> float:
+        truth = validation.one_per_person(y, len(predicted), "y")
+        return float(np.mean([metric(truth, one) for one in predicted.reshape(len(truth), -1).T]))
+
+    def _record_fit(self, features: np.ndarray, training: Split) -> None:
+        """Set the attributes that every fitted model has. New people need no sample."""
+        self._target: Target = training.target
+        if training.target.classes:
+            self.classes_ = np.array(training.target.classes)
         self.n_features_in_ = features.shape[1]
-        self.confound_range_ = np.stack([training.confounds.min(0), training.confounds.max(0)])
-        self.hyperparameters_ = winners
-        self._singles_out = singles_out(training.confounds)
+        confounds = training.confounds[:, : training.confounds.shape[1] - training.n_sample_terms]
+        self.confound_range_ = np.stack([confounds.min(axis=0), confounds.max(axis=0)])
+        self._singles_out = len(training) < FEWEST_TO_SHARE
 
     def _limit_confounds(self, confounds: np.ndarray) -> np.ndarray:
         """Hold new people's confounds to the training range, unless asked to extrapolate."""
         low, high = self.confound_range_
         return confounds if self.extrapolate_confounds else np.clip(confounds, low, high)
 
-    def _train(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        confounds: ArrayLike | None,
-        groups: ArrayLike | None,
-        folds: int,
-        repeats: int,
-    ) -> tuple[Split, CrossValidation]:
-        features = self.embed(self._as_features(X), self.n_jobs)
-        classes, labels = validation.as_labels(y, len(features))
-        families = validation.as_groups(groups, len(features))
-        plan = plan_folds(
-            labels,
-            families,
-            folds=folds,
-            repeats=repeats,
-            inner_folds=self.inner_folds,
-            seed=self.random_state,
+
+class Classifier(ClassifierMixin, Estimator):
+    """A parcelwise model's predictions have an axis for the parcels, after that of the people."""
+
+    def decision_function(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
+        """Return values that are positive for `classes_[1]`, or one for each of more classes."""
+        return self._outputs(X, confounds)
+
+    def predict(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
+        """Return the classes."""
+        decisions = self.decision_function(X, confounds)
+        return self.classes_[Classes("y", self._target.classes).called(decisions)]
+
+    def score(self, X: ArrayLike, y: ArrayLike, confounds: ArrayLike | None = None) -> float:
+        """Return the balanced accuracy, averaged over the parcels if there are any."""
+        predicted, classes = self.predict(X, confounds), self.classes_.tolist()
+        if unknown := set(np.ravel(y).tolist()) - set(classes):
+            raise InputError(
+                f"y holds {unknown.pop()!r}, which is not one of the classes {classes}."
+            )
+        return self._mean_over_units(
+            balanced_accuracy_score, predicted, np.asarray(y, predicted.dtype)
         )
-        known = validation.as_confounds(confounds, len(features))
-        people = People.in_order(known, labels=labels, families=families)
-        training = Split(**vars(people), target=Classes("y", tuple(classes)), folds=plan)
-        outcome = self.train(features, training, Runner(self.n_jobs))
-        self.classes_ = classes
-        return training, outcome
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = not self.needs_two_classes
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator):
+    def predict(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
+        """Return (people,) predictions, or (people, parcels)."""
+        return self._outputs(X, confounds)
+
+    def score(self, X: ArrayLike, y: ArrayLike, confounds: ArrayLike | None = None) -> float:
+        """Return R², as scikit-learn's regressors do, averaged over any parcels."""
+        return self._mean_over_units(r2_score, self.predict(X, confounds), y)
 
 
 def nested_cv(
-    model: Estimator,
+    model: BaseEstimator,
     X: ArrayLike,
     y: ArrayLike,
     confounds: ArrayLike | None = None,
@@ -207,16 +210,58 @@ def nested_cv(
     folds: int = 10,
     repeats: int = 5,
 ) -> np.ndarray:
-    """Return (units, folds * repeats) balanced accuracies, one repeat after another.
+    """Return (units, folds * repeats) scores, one repeat after another.
 
-    Each is of a model whose search and fit never saw that fold. `model` is left as it was.
+    `model` is one of ours or any scikit-learn estimator, and is left as it was. A score is the
+    balanced accuracy, or Pearson's r, of a model whose search and fit never saw that fold.
     """
     if repeats == 0:
         raise UsageError("repeats must be at least 1, got 0.")
-    training, outcome = clone(model)._train(X, y, confounds, groups, folds, repeats)
-    return np.hstack(
-        [
-            balanced_accuracies(outcome.outputs[:, repeat], training.labels, outer)
-            for repeat, outer in enumerate(training.folds.outer)
-        ]
+    runs: Model
+    if isinstance(model, Estimator):
+        runs = ours = clone(model)
+        features, runner = ours.read(X, fitting=True), Runner(ours.n_jobs)
+    else:
+        runs, runner = OwnModel(type(model).__name__, model), Runner()
+        features = validation.finite(validation.as_features(X, BaseEstimator(), fitting=True))
+    split, _ = _as_split(
+        runs, len(features), y, confounds, groups, folds, repeats, is_classifier(model)
     )
+    return fold_scores(runs.run(features, split, runner)[0], split)
+
+
+def _as_split(
+    model: Model,
+    n_people: int,
+    y: ArrayLike,
+    confounds: ArrayLike | None,
+    groups: ArrayLike | None,
+    folds: int,
+    repeats: int,
+    has_classes: bool = False,
+) -> tuple[Split, np.ndarray]:
+    """Return a split that trains on everyone, and the classes as `y` has them."""
+    values, classes = validation.as_target(
+        y, n_people, has_classes or isinstance(model, Classifier)
+    )
+    if model.needs_two_classes and len(classes) > 2:
+        raise InputError(
+            "Only binary classification is supported. y must have two classes, got "
+            f"{len(classes)}: "
+            f"{classes[:5].tolist()}."
+        )
+    target = recorded_target("y", classes.tolist())
+    labels, families = target.encode(pd.Series(values)), validation.as_groups(groups, n_people)
+    ours = model if isinstance(model, Estimator) else None
+    plan = plan_folds(
+        target.strata(labels),
+        families,
+        folds=folds,
+        repeats=repeats,
+        inner_folds=ours.inner_folds if ours else 2,
+        seed=ours.random_state if ours else 0,
+    )
+    people = People.in_order(
+        validation.as_confounds(confounds, n_people), labels=labels, families=families
+    )
+    return Split(**vars(people), target=target, folds=plan), classes

@@ -39,12 +39,14 @@ class Runner:
         *,
         given: Sequence[People | np.ndarray] = (),
         progress: float = 1,
+        here: bool = False,
     ) -> list[Arrays]:
         """Return `task(item, share(item))` for each item.
 
         A study's runner stores the results, and may send the tasks to a cluster. So a task is a
         `partial` of a module's function, whose result depends only on the item, the model, the
         training people and what is `given`. `progress` is this call's part of the whole step.
+        Tasks that must stay `here` can be any function, and never go to a cluster.
         """
         results = dict(self.completed(task, items, share))
         return [results[item] for item in items]

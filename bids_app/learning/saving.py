@@ -1,5 +1,6 @@
 """Save a fitted model with what it was trained on, and load it again."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,11 +26,12 @@ class ModelDescription:
     space: FeatureSpace
     train: str  # the training set's name
     target: str
-    classes: tuple[str, ...]  # decision values are positive for the second
+    classes: tuple[str, ...]  # of two, decisions are positive for the second; none if continuous
     confounds: tuple[str, ...] = ()
     # The values of each confound that is text, in the order in which they were encoded.
     confound_levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     top_units: tuple[int, ...] = ()  # the units of the top 10% in cross-validation
+    lacked_units: tuple[int, ...] = ()  # those that the training people did not have
     cv_accuracy: tuple[float, ...] = ()  # one for each unit; NaN without cross-validation
     denoising: tuple[str, ...] = ()
     made_with: Mapping[str, str] = field(default_factory=dict)  # task, space, prior cleaning ...
@@ -51,13 +53,14 @@ class ModelDescription:
         size, image, levels = len(self.space.parcels), self.space.image, self.confound_levels
         n_voxels = 0 if image is None else np.count_nonzero(image)
         n_terms = sum(len(levels[name]) - 1 if name in levels else 1 for name in self.confounds)
-        n_units = len(estimator.hyperparameters_)
+        n_units = len(estimator.parcels_) if estimator.per_parcel else 1
         return (
-            estimator.n_features_in_ == (size * (size - 1) // 2 or n_voxels)
+            estimator.n_features_in_
+            == (size * (size - 1) // 2 or len(self.space.columns) or n_voxels)
             and n_terms == estimator.confound_range_.shape[1]
-            and len(self.classes) == 2
+            and len(self.classes) == len(estimator.to_arrays()["classes"])
             and len(self.cv_accuracy) in (0, n_units)
-            and set(self.top_units) <= set(range(n_units))
+            and {*self.top_units, *self.lacked_units} <= set(range(n_units))
         )
 
 
@@ -75,8 +78,9 @@ def save_model(
             f"Expected one of parcelwise's estimators, got {type(estimator).__name__}."
         )
     header: dict[str, Any] = {"model": estimator.name, "description": None}
+    header["parameters"] = json.loads(json.dumps(estimator.get_params(), default=_as_json))
     arrays = {f"model/{name}": array for name, array in estimator.to_arrays().items()}
-    if description := description or estimator.description_:
+    if description := description or getattr(estimator, "description_", None):
         described, more_arrays = _encode(description)
         header, arrays = header | described, arrays | more_arrays
     write_model(Path(path), header, arrays)
@@ -94,6 +98,7 @@ def load_model(path: str | os.PathLike[str]) -> Estimator:
             )
         own = {name.removeprefix("model/"): array for name, array in arrays.items()}
         estimator = resolve(MODELS[header["model"]]).from_arrays(own)
+        estimator.set_params(**header.get("parameters", {}))
         estimator.description_ = header["description"] and _decode(header, arrays)
     except InputError:
         raise
@@ -107,8 +112,6 @@ def _encode(description: ModelDescription) -> tuple[dict[str, Any], Arrays]:
     arrays = {f"space/{name}": space.pop(name) for name in _SPACE_ARRAYS}
     arrays["cv_accuracy"] = np.array(description.cv_accuracy, dtype=np.float64)
     arrays["top_units"] = np.array(description.top_units, dtype=np.int64)
-    # What format 1 began without stands beside the description, where its first readers ignore it.
-    more = {"made_with": dict(description.made_with), "numbered": space.pop("numbered")}
     header = {
         "space": space,
         "train": description.train,
@@ -116,9 +119,11 @@ def _encode(description: ModelDescription) -> tuple[dict[str, Any], Arrays]:
         "classes": [str(name) for name in description.classes],
         "confounds": description.confounds,
         "confound_levels": dict(description.confound_levels),
+        "lacked_units": description.lacked_units,
         "denoising": description.denoising,
+        "made_with": dict(description.made_with),
     }
-    return {"description": header, **more}, {
+    return {"description": header}, {
         name: array for name, array in arrays.items() if array is not None
     }
 
@@ -129,13 +134,16 @@ def _decode(header: dict[str, Any], arrays: Arrays) -> ModelDescription:
         name: arrays.get(f"space/{name}") for name in _SPACE_ARRAYS
     }
     fields: dict[str, Any] = _with_tuples(described) | {
-        "space": FeatureSpace(**space, numbered=header.get("numbered", False)),
-        "made_with": header.get("made_with", {}),
+        "space": FeatureSpace(**space),
         "confound_levels": _with_tuples(described["confound_levels"]),
         "top_units": tuple(arrays["top_units"].tolist()),
         "cv_accuracy": tuple(arrays["cv_accuracy"].tolist()),
     }
     return ModelDescription(**fields)
+
+
+def _as_json(value: Any) -> Any:
+    return np.asarray(value).tolist()
 
 
 def _with_tuples(table: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Who a model is trained and tested on, as arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,11 @@ class FoldPlan:
     outer: np.ndarray  # (repeats, people): each person's test fold; no repeats for a plain fit
     inner: np.ndarray  # (repeats, folds, people): the inner fold, or -1 in that outer test fold
     final: np.ndarray  # (people,): the folds of the search for the final model
+
+    @property
+    def n_fits(self) -> int:
+        """One for each outer fold, and the final one."""
+        return 1 + self.inner.shape[0] * self.inner.shape[1]
 
     @classmethod
     def search_only(cls, folds: np.ndarray) -> Self:
@@ -65,13 +70,39 @@ class Split(People):
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text confounds
     tests: Mapping[str, People] = field(default_factory=dict)
     n_related: Mapping[str, int] = field(default_factory=dict)  # left out of each test
+    # The last confounds may mark the samples. Test people then have the training set's means there.
+    n_sample_terms: int = 0
+    # The split that also has the sample which this one leaves out. It and all such `parts` have
+    # one `shared`, which lists them, and in which a model can keep what serves them all.
+    whole: "Split | None" = None
+    shared: dict[str, Any] = field(default_factory=dict)
 
     @property
     def cross_validated(self) -> bool:
         return len(self.folds.outer) > 0
 
+    @property
+    def sample_codes(self) -> np.ndarray:
+        """Number the groups whose means are removed: the samples, or else everyone as one."""
+        return (
+            np.unique(self.samples, return_inverse=True)[1]
+            if self.n_sample_terms
+            else 0 * self.rows
+        )
+
+    @property
+    def alone(self) -> "Split":
+        """The split without its ties to others, which a task has no use for."""
+        return replace(self, whole=None, shared={})
+
     def outer_fold(self, number: int) -> "Split":
         """Return the split that holds out one fold, counted through all repeats, as its test."""
         inner = self.folds.inner.reshape(-1, len(self))[number]
         folds, tests = FoldPlan.search_only(inner[inner >= 0]), {"fold": self.take(inner < 0)}
-        return Split(**vars(self.take(inner >= 0)), target=self.target, folds=folds, tests=tests)
+        return Split(
+            **vars(self.take(inner >= 0)),
+            target=self.target,
+            folds=folds,
+            tests=tests,
+            n_sample_terms=self.n_sample_terms,
+        )

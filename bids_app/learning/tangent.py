@@ -4,6 +4,7 @@ import numpy as np
 
 from bids_app.learning.runner import Arrays, Runner
 from bids_app.learning.validation import count_parcels
+from bids_app.resources import release
 
 # One amount for everyone: an estimated one would follow scan length, and so the site.
 SHRINKAGE = 0.4
@@ -32,6 +33,7 @@ def log_connectomes(
             # eigenvalue, so that the product is symmetric and costs half.
             vectors *= np.sqrt(np.log1p(np.maximum(values, 0) * (1 - shrinkage) / shrinkage))
             logarithms[row] = np.where(missing, np.nan, (vectors @ vectors.T)[upper])
+        release(edges)
         return {}
 
     Runner(n_jobs).map(transform, range(0, len(edges), _PEOPLE_A_TASK))

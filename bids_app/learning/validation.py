@@ -6,30 +6,48 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import column_or_1d, validate_data
 
 from bids_app.errors import InputError
 
-_ROWS_AT_ONCE = 64  # keeps a memory-mapped cohort out of memory
+LARGEST_R = 1.001  # allows for rounding
 
 
-def as_features(X: ArrayLike) -> np.ndarray:
+def as_features(X: ArrayLike, estimator: BaseEstimator, *, fitting: bool) -> np.ndarray:
     """Return (people, features): square matrices become upper triangles. NaN means missing."""
-    features = _as_numbers(X, "X")
-    if features.ndim == 3 and features.shape[1] == features.shape[2]:
-        features = _upper_triangles(features)
-    if features.ndim != 2 or not features.size:
-        raise InputError(
-            f"Expected X of shape (people, parcels, parcels) or (people, features), "
-            f"got {np.shape(X)}."
+    if isinstance(X, list | tuple) or getattr(X, "ndim", 2) != 2:
+        X = as_numbers(X, "X")
+        if X.ndim == 3 and X.shape[1] == X.shape[2]:
+            X = upper_triangles(X)
+    try:
+        return validate_data(
+            estimator, X, reset=fitting, dtype=[np.float64, np.float32], ensure_all_finite=False
         )
-    for start in range(0, len(features), _ROWS_AT_ONCE):
-        infinite = np.isinf(features[start : start + _ROWS_AT_ONCE]).any(axis=1)
-        if infinite.any():
-            raise InputError(
-                f"X has an infinite value in row {start + infinite.argmax()}. "
-                f"Mark missing values with NaN."
-            )
+    except ValueError as error:
+        raise InputError(
+            f"{error} X must be numbers of shape (people, parcels, parcels) or (people, features)."
+        ) from error
+
+
+def finite(features: np.ndarray, *, correlations: bool = False) -> np.ndarray:
+    """Return the features, or refuse values that are infinite or cannot be `correlations`."""
+    row, value = largest_value(features)
+    if np.isinf(value):
+        raise InputError(f"X has an infinite value in row {row}. Mark missing values with NaN.")
+    if correlations and value > LARGEST_R:
+        raise InputError(
+            f"X has a value of size {value:.3g} in row {row}, so it does not hold correlations. "
+            "If it holds Fisher's z, pass np.tanh(X). Covariances cannot be used."
+        )
     return features
+
+
+def largest_value(features: np.ndarray) -> tuple[int, float]:
+    """Return the row with the largest absolute value that is not NaN, and that value."""
+    sizes = np.fmax(np.fmax.reduce(features, axis=1), -np.fmin.reduce(features, axis=1))
+    row = int(np.where(np.isnan(sizes), 0, sizes).argmax())
+    return row, float(sizes[row])
 
 
 def count_parcels(n_edges: int) -> int:
@@ -43,13 +61,25 @@ def count_parcels(n_edges: int) -> int:
     return n_parcels
 
 
-def as_labels(y: ArrayLike, n_people: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the two classes in sorted order, and who is in the second."""
-    values = one_per_person(y, n_people, "y")
-    codes, classes = pd.factorize(values, sort=True)
-    if len(classes) != 2:
-        raise InputError(f"y must have two classes, got {len(classes)}: {classes[:5].tolist()}.")
-    return classes, codes == 1
+def as_target(y: ArrayLike, n_people: int, has_classes: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return each person's value, and the classes in sorted order if there are any."""
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    is_column = np.asarray(y).shape == (n_people, 1)
+    values = one_per_person(column_or_1d(y, warn=True) if is_column else y, n_people, "y")
+    if not has_classes:
+        if not np.isfinite(values := as_numbers(values, "y")).all():
+            raise InputError("y has an infinite value. Leave that person out.")
+        return values, np.empty(0)
+    if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):
+        raise InputError("Unknown label type: y is continuous. Give classes, or use a regressor.")
+    classes = pd.factorize(values, sort=True)[1]
+    if not 2 <= len(classes) <= np.iinfo(np.int8).max:
+        found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
+        raise InputError(
+            f"y must have two classes or a few more, got {found}: {classes[:5].tolist()}."
+        )
+    return values, classes
 
 
 def as_groups(groups: ArrayLike | None, n_people: int) -> np.ndarray:
@@ -63,7 +93,7 @@ def as_confounds(confounds: ArrayLike | None, n_people: int) -> np.ndarray:
     """Return (people, confounds), float64."""
     if confounds is None:
         return np.empty((n_people, 0))
-    values = _as_numbers(confounds, "confounds").astype(np.float64)
+    values = as_numbers(confounds, "confounds").astype(np.float64)
     if values.ndim not in (1, 2) or len(values) != n_people:
         raise InputError(
             f"Expected confounds of shape ({n_people},) or ({n_people}, confounds), "
@@ -110,9 +140,9 @@ def stored(
     return array
 
 
-def _upper_triangles(matrices: np.ndarray) -> np.ndarray:
+def upper_triangles(matrices: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     first, second = np.triu_indices(matrices.shape[1], 1)
-    triangles = np.empty((len(matrices), len(first)), dtype=np.float32)
+    triangles = np.empty((len(matrices), len(first)), dtype=np.float32) if out is None else out
     for row, matrix in enumerate(matrices):
         triangles[row] = matrix[first, second]
         if not np.allclose(triangles[row], matrix[second, first], atol=1e-3, equal_nan=True):
@@ -123,7 +153,7 @@ def _upper_triangles(matrices: np.ndarray) -> np.ndarray:
     return triangles
 
 
-def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
+def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(values)
         return array if array.dtype.kind == "f" else array.astype(np.float64)

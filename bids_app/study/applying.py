@@ -34,7 +34,14 @@ def apply_model(study: Study, model: Estimator) -> Results:
     cv_scores = np.array(described.cv_accuracy) if described.cv_accuracy else None
     top, parcels = np.array(described.top_units or range(len(outputs))), parcel_names(model, cohort)
     trained = Trained(
-        model.name, described.train, "applied", cohort.target, parcels, top, cv_scores
+        model.name,
+        described.train,
+        "applied",
+        cohort.target,
+        parcels,
+        top,
+        cv_scores,
+        np.isin(range(len(outputs)), described.lacked_units),
     )
     for sample, tested in members(roster[roster["label"].notna()]).items():
         part = included.get_indexer(tested)

@@ -23,6 +23,7 @@ from bids_app.study.cohort.quality import class_balance, motion_tables, parcel_t
 from bids_app.study.cohort.roster import duplicate_table, members, small_samples
 from bids_app.study.evaluation import Evaluation, Trained
 from bids_app.study.fitting import Fit
+from bids_app.study.inference.intervals import above_chance
 from bids_app.study.results import Results
 from bids_app.study.score_tables import prediction_rows, score_tables
 from bids_app.study.study import Study
@@ -42,12 +43,19 @@ class Draft:
         self._models: dict[tuple[str, str], Estimator] = {}
         self._patterns: dict[tuple[str, str], np.ndarray] = {}
         self._private: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._own = study.own
+        self._failed: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._seconds: dict[str, float] = defaultdict(float)
         self.tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
         self.trained: dict[str, analysis.TrainingRecord] = {}
         self.evaluations: list[Evaluation] = []
         reasons = roster["reason"][roster["status"] == "excluded"]
         logger.info("People: %d included, %d left out.", len(roster) - len(reasons), len(reasons))
+        if unmatched := (roster["status"] == "unmatched").sum():
+            logger.info(
+                "  %d of the included are unmatched, and only in the sets that take everyone.",
+                unmatched,
+            )
         for reason, count in reasons.value_counts().head(REASONS_SHOWN).items():
             logger.info("  %d: %s", count, reason)
         for warning in study.cohort.warnings:
@@ -80,7 +88,8 @@ class Draft:
         self._methods[model.name].setdefault(model.methods(split), []).append(split.name)
         if candidates := model.candidates():
             self._grids[split.name] = candidates
-        if isinstance(model, Estimator):
+        if isinstance(model, Estimator) and model.name not in self._own:
+            model.set_params(n_jobs=None)
             if held := model.holds_people_:
                 self._private[model.name, held].append(split.name)
             if not held or self._settings.save_training_data:
@@ -92,12 +101,28 @@ class Draft:
             if parcels := self._cohort.space.parcels:
                 self.tables["patterns"].append(_pattern_by_parcel(pattern, parcels).assign(**key))
                 pattern = self.tables["patterns"][-1]["strength"].to_numpy()
+            elif columns := self._cohort.space.columns:
+                rows = pd.DataFrame({"parcel": columns, "strength": abs(pattern), "mean": pattern})
+                self.tables["patterns"].append(rows.assign(**key))
+                pattern = abs(pattern)
             self._patterns[model.name, split.name] = pattern
         for result in evaluations:
             outputs = result.scores.by_person["output"]
             rows = prediction_rows(self._cohort, result.people.index, outputs, result.probability)
             self.tables["predictions"].append(rows.assign(**result.key))
         self.evaluations += evaluations
+
+    def fail(self, fit: Fit, cause: str) -> None:
+        if (fit.model.name, cause) not in self._failed:
+            logger.warning("The model %s failed on %s: %s", fit.model.name, fit.split.name, cause)
+        self._failed[fit.model.name, cause].append(fit.split.name)
+
+    def failures(self, *, causes: bool = True) -> list[str]:
+        """A cause may quote people's values, so it stays out of the report."""
+        return [
+            f"The model {model} failed on {', '.join(trains)}" + (f": {cause}" if causes else ".")
+            for (model, cause), trains in self._failed.items()
+        ]
 
     def finish(self) -> Results:
         cohort, roster = self._cohort, self._roster
@@ -109,6 +134,8 @@ class Draft:
             self.note([f"{models} hold people's data, as {why}, and {fate}"])
         tables = {name: stack(self.tables.pop(name)) for name in list(self.tables)}
         tables |= score_tables(self.evaluations)
+        if len(summary := tables["summary"]):
+            summary["above_chance"] = above_chance(summary, cohort.target.chance)
         tables |= motion_tables(roster, cohort) if cohort.space.parcels else {}
         tables |= {
             "participants": roster,
@@ -121,7 +148,12 @@ class Draft:
             for name in COLUMNS
         }
         return Results(
-            self._record(), tables, cohort.space, self._models, self._patterns, cohort.failures
+            self._record(),
+            tables,
+            cohort.space,
+            self._models,
+            self._patterns,
+            [*cohort.failures, *self.failures()],
         )
 
     def _record(self) -> analysis.Record:
@@ -138,17 +170,19 @@ class Draft:
             | {library: version(library) for library in LIBRARIES},
             "design": str(settings.design),
             "target": cohort.target.name,
+            "target_type": cohort.target.kind,
             "classes": list(cohort.target.classes),
-            "features": {"kind": space.kind, "name": space.name, "template": space.template},
+            "features": {"kind": space.kind, "name": space.name, "template": space.template}
+            | ({"columns": space.columns} if space.columns else {}),
             "models": list(settings.models or ()),
             "methods": self._methods,
-            "training_sets": list(self.trained.values()),
-            "samples": list(members(roster, "matched")),
+            "training_sets": sorted(self.trained.values(), key=lambda one: one["kind"] == "all"),
+            "samples": list(members(roster[roster["status"] != "external"])),
             "external": list(members(roster, "external")),
             "datasets": cohort.datasets,
             "grids": self._grids,
             "families": not roster.loc[roster["status"] != "excluded", "family"].is_unique,
-            "warnings": cohort.warnings,
+            "warnings": [*cohort.warnings, *self.failures(causes=False)],
             "notes": self._notes,
             "settings": asdict(settings),
             "seconds": {step: round(seconds, 2) for step, seconds in self._seconds.items()},

@@ -1,6 +1,7 @@
 """One model's result on one test, with its uncertainty."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from bids_app.study.inference.permutations import (
     permute_labels,
     significance,
 )
-from bids_app.targets.target import Scores, Target, top_tenth
+from bids_app.targets.target import Scores, Target, known_mean, top_tenth
 
 CV = "cv"
 
@@ -31,12 +32,13 @@ class Trained:
     parcels: tuple[str, ...]  # empty for a model of the whole brain
     top: np.ndarray  # the units that did best in training
     cv_scores: np.ndarray | None
+    lacked: np.ndarray | None = None  # by the training set, where no `cv_scores` say so
 
     @property
     def has_learnt(self) -> np.ndarray:
         """False for the parcels that the training set lacked."""
         if self.cv_scores is None or np.isnan(self.cv_scores).all():
-            return np.ones(len(self.parcels) or 1, bool)
+            return np.ones(len(self.parcels) or 1, bool) if self.lacked is None else ~self.lacked
         return ~np.isnan(self.cv_scores)
 
 
@@ -59,7 +61,8 @@ class Evaluation:
     def interval(self) -> tuple[float, float]:
         """The headline's."""
         spread = intervals.score_spread(self.scores.credit, self.people, self.trained.target)
-        return intervals.proportion_interval(self.scores.headline, spread, self._variance_factor)
+        lowest = self.trained.target.lowest
+        return intervals.score_interval(self.scores.headline, spread, lowest, self._variance_factor)
 
     def auc_interval(self) -> tuple[float, float]:
         placement, people = self.scores.by_person["placement"], self.people
@@ -79,6 +82,7 @@ class Evaluation:
 def score_cv(validation: CrossValidation, split: Split) -> Scores:
     """Average over the outer folds, each scored with the units that were best inside it."""
     folds = []
+    n_repeats = len(split.folds.outer)
     by_person: dict[str, np.ndarray] = {}
     for repeat, fold in np.ndindex(validation.inner_scores.shape[1:]):
         held = split.folds.outer[repeat] == fold
@@ -86,16 +90,21 @@ def score_cv(validation: CrossValidation, split: Split) -> Scores:
         outputs = validation.outputs[:, repeat, held]
         folds.append(split.target.score(outputs, split.labels[held], split.samples[held], top))
         for name, values in folds[-1].by_person.items():
-            by_person.setdefault(name, np.zeros((len(split), *values.shape[1:])))[held] += values
+            shape = n_repeats, len(split), *values.shape[1:]
+            by_person.setdefault(name, np.zeros(shape))[repeat, held] = values
+
+    def mean(values: list[Any]) -> np.ndarray:
+        return known_mean(np.array(values))  # a fold in which everyone has one value has no r
+
+    headline = float(mean([one.headline for one in folds]))
+    by_person = {name: known_mean(values) for name, values in by_person.items()}
+    by_person["credit"] = np.nan_to_num(by_person["credit"], nan=headline)
     return Scores(
-        by_unit={
-            name: np.mean([one.by_unit[name] for one in folds], axis=0) for name in folds[0].by_unit
-        },
-        headline=float(np.mean([one.headline for one in folds])),
-        by_person={name: total / len(split.folds.outer) for name, total in by_person.items()},
-        curves={
-            name: np.mean([one.curves[name] for one in folds], axis=0) for name in folds[0].curves
-        },
+        by_unit={name: mean([one.by_unit[name] for one in folds]) for name in folds[0].by_unit},
+        headline=headline,
+        by_person=by_person,
+        curves={name: mean([one.curves[name] for one in folds]) for name in folds[0].curves},
+        beside={name: float(mean([one.beside[name] for one in folds])) for name in folds[0].beside},
     )
 
 
@@ -110,11 +119,14 @@ def evaluate_test(
     tested = None
     if target.counts(people.labels).all():
         rng = generator(seed, "permute")
-        permuted = permute_labels(
-            people.labels, people.families, people.samples, TEST_PERMUTATIONS, rng
-        )
+        # Codes, as a number for each of 5,000 permutations of 12,000 people would take 480 MB.
+        values, codes = np.unique(people.labels, return_inverse=True)
+        codes = codes.astype(np.min_scalar_type(len(values)))
+        permuted = permute_labels(codes, people.families, people.samples, TEST_PERMUTATIONS, rng)
         blocks = np.split(permuted, range(AT_ONCE, len(permuted), AT_ONCE))
-        statistics = [target.permuted_scores(outputs, block, people.samples) for block in blocks]
+        statistics = [
+            target.permuted_scores(outputs, values[block], people.samples) for block in blocks
+        ]
         tested = significance(np.hstack(statistics), trained.top)
     return Evaluation(trained, test, people, scores, tested)
 

@@ -42,12 +42,15 @@ class Fit:
             model.name, split.name, split.kind, split.target, parcels, np.array([0]), None
         )
         evaluations = []
+        unusable = ~usable_units(model, split, cohort)
         if split.cross_validated:
-            unusable = ~usable_units(model, split, cohort)
             validation.outputs[unusable] = validation.inner_scores[unusable] = np.nan
             scores = score_cv(validation, split)
             trained = replace(trained, top=top_tenth(scores.score), cv_scores=scores.score)
             evaluations.append(Evaluation(trained, CV, split, scores))
+        elif model.per_parcel:
+            ranking = np.where(unusable, np.nan, model.search_scores_)
+            trained = replace(trained, top=top_tenth(ranking), lacked=unusable)
         limits = np.stack([split.confounds.min(axis=0), split.confounds.max(axis=0)])
         for name, people in split.tests.items():
             usable, seed = usable_units(model, people, cohort), self.study.settings.seed
@@ -85,6 +88,7 @@ class Fit:
             confound_levels=self.split.levels,
             top_units=tuple(trained.top),
             cv_accuracy=() if trained.cv_scores is None else tuple(trained.cv_scores),
+            lacked_units=tuple(np.flatnonzero(~trained.has_learnt).tolist()),
             denoising=tuple(filter(None, making.pop("denoise", "").split(", "))),
             made_with=making,
         )

@@ -14,7 +14,7 @@ from bids_app.learning.estimator import Estimator
 from bids_app.study.evaluation import CV
 from bids_app.study.inference.comparisons import is_decisive
 from bids_app.study.inference.intervals import above_chance
-from bids_app.targets.classes import Classes
+from bids_app.targets.choice import recorded_target
 from bids_app.targets.target import Target
 
 
@@ -54,23 +54,24 @@ class Results:
 
     @cached_property
     def target(self) -> Target:
-        return Classes(self.record["target"], tuple(self.record["classes"]))
+        return recorded_target(
+            self.record["target"], self.record["classes"], self.record["target_type"]
+        )
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """The summary. `seen` marks a test on new people from a sample that was trained on."""
         summary = self.tables["summary"].astype({"n_outside_range": float})
-        summary = summary.assign(score=summary["top10_accuracy"].fillna(summary["mean_accuracy"]))
         # A saved model does not say whom it saw, so its tests are neither seen nor unseen.
         return summary.assign(
             seen=summary["unseen"].eq(False) & ~summary["test"].isin([CV, "holdout"]),
             unseen=summary["unseen"].eq(True),
-            above_chance=above_chance(summary, self.target.chance),
+            above_chance=summary["above_chance"].eq(True),
         )
 
     @cached_property
     def baselines(self) -> pd.DataFrame:
-        table = self.tables["baselines"].rename(columns={"balanced_accuracy": "score"})
+        table = self.tables["baselines"].rename(columns={self.target.metric: "score"})
         return table.assign(above_chance=above_chance(table, self.target.chance))
 
     @cached_property

@@ -41,12 +41,15 @@ def _accuracy(evaluation: Evaluation) -> pd.DataFrame:
 
 
 def _summary(evaluation: Evaluation) -> pd.DataFrame:
-    scores = evaluation.scores
+    scores, target = evaluation.scores, evaluation.trained.target
     accuracy = scores.score
     row = {
         "n": len(evaluation.people),
+        "metric": target.metric,
+        "score": scores.headline,
         "mean_accuracy": known_mean(accuracy),
-        "mean_auc": known_mean(scores.by_unit["auc"]),
+        "mean_auc": known_mean(scores.by_unit.get("auc", np.empty(0))),
+        **scores.beside,
         "p": evaluation.significance.headline_p if evaluation.significance else np.nan,
         "unseen": evaluation.unseen,
         "n_outside_range": evaluation.n_outside_range,
@@ -56,7 +59,7 @@ def _summary(evaluation: Evaluation) -> pd.DataFrame:
     if evaluation.trained.parcels:
         row["top10_accuracy"] = scores.headline
         row["top10_optimistic"] = known_mean(accuracy[top_tenth(accuracy)])
-    else:
+    elif target.is_binary:
         row["auc_ci_low"], row["auc_ci_high"] = evaluation.auc_interval()
     if (cv := _map_to_compare_with(evaluation)) is not None:
         row["wmdice"] = weighted_mean_dice(cv, accuracy)
@@ -70,7 +73,11 @@ def _dice(evaluation: Evaluation) -> pd.DataFrame:
 
 
 def _map_to_compare_with(evaluation: Evaluation) -> np.ndarray | None:
-    has_map = evaluation.trained.parcels and np.isfinite(evaluation.scores.headline)
+    # The overlap's thresholds are accuracies of two classes.
+    trained = evaluation.trained
+    has_map = (
+        trained.parcels and trained.target.is_binary and np.isfinite(evaluation.scores.headline)
+    )
     return evaluation.trained.cv_scores if has_map and evaluation.test != CV else None
 
 
@@ -81,7 +88,8 @@ def _significance(evaluation: Evaluation) -> pd.DataFrame:
 
 
 def _roc(evaluation: Evaluation) -> pd.DataFrame:
-    if evaluation.trained.parcels or np.isnan(evaluation.scores.headline):
+    scores = evaluation.scores
+    if evaluation.trained.parcels or np.isnan(scores.headline) or not scores.curves:
         return pd.DataFrame()
     return pd.DataFrame(
         {

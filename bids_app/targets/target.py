@@ -6,8 +6,9 @@ study has a million such scores.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,8 @@ class Scores:
     # and whatever else an interval needs.
     by_person: dict[str, np.ndarray]
     curves: dict[str, np.ndarray] = field(default_factory=dict)
+    beside: dict[str, float] = field(default_factory=dict)  # further columns of summary.tsv
+    top_outputs: np.ndarray = field(default_factory=lambda: np.empty(0))  # if `rescore` needs them
 
     @property
     def score(self) -> np.ndarray:
@@ -33,13 +36,44 @@ class Scores:
         return self.by_person["credit"]
 
 
+class Readout(NamedTuple):
+    """An output is `gain * fit + offset`. Times `sharpness`, a class's output is its log odds."""
+
+    gain: np.ndarray
+    offset: np.ndarray
+    sharpness: float = 1.0
+
+
 @dataclass(frozen=True)
 class Target(ABC):
     """`labels` are always the people's values as `encode` returns them."""
 
-    metric: ClassVar[str]
+    kind: ClassVar[str]  # as in --target-type
+    metric: ClassVar[str]  # the headline's column in the tables
+    title: ClassVar[str]  # and its name in a sentence
+    lowest: ClassVar[float]  # the worst score; the best is 1
+    fewest_in_a_fold: ClassVar[int] = 1  # of each stratum
     name: str
     classes: tuple[str, ...] = ()  # sorted; of two, the second is the positive one
+
+    @classmethod
+    @abstractmethod
+    def is_evident(cls, values: Collection[str]) -> bool:
+        """Whether a column with these distinct values can only be a target of this kind."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, name: str, values: Collection[str]) -> Self:
+        """Return the target with these distinct values, or raise a ValueError that says why not."""
+
+    @abstractmethod
+    def parse(self, cells: pd.Series) -> pd.Series:
+        """Turn the tables' text into the people's values. What is none of them is missing."""
+
+    @property
+    def is_binary(self) -> bool:
+        """Matching, the SVMs, ROC curves and the paper's overlap need exactly two classes."""
+        return len(self.classes) == 2
 
     @property
     @abstractmethod
@@ -48,11 +82,33 @@ class Target(ABC):
 
     @abstractmethod
     def encode(self, values: pd.Series) -> np.ndarray:
-        """Turn the tables' values into the numbers that models are fitted to."""
+        """Turn the people's values into the numbers that models are fitted to."""
 
     @abstractmethod
     def strata(self, labels: np.ndarray) -> np.ndarray:
         """Number the groups that every fold must hold, and that count equally in a score."""
+
+    @abstractmethod
+    def design(self, labels: np.ndarray) -> np.ndarray:
+        """Return the (..., columns, people) that least squares is fitted to."""
+
+    @abstractmethod
+    def readout(self, means: np.ndarray, cross: np.ndarray, spread: np.ndarray) -> "Readout":
+        """Say how centred least-squares fits of the design's columns become outputs.
+
+        Each argument is (columns,): a column's mean, its covariance with its fit in people who
+        were left out, and that fit's variance.
+        """
+
+    def as_outputs(self, columns: np.ndarray) -> np.ndarray:
+        """Turn (..., columns, people) into (..., people), with a last axis for many classes."""
+        return columns[..., 0, :] if columns.shape[-2] == 1 else columns.swapaxes(-1, -2)
+
+    @abstractmethod
+    def unit_scores(
+        self, outputs: np.ndarray, labels: np.ndarray, samples: np.ndarray
+    ) -> np.ndarray:
+        """Return each unit's score alone."""
 
     @abstractmethod
     def score(
@@ -69,6 +125,12 @@ class Target(ABC):
     @abstractmethod
     def predictions(self, outputs: np.ndarray) -> dict[str, object]:
         """Return the columns of predictions.tsv that follow from one output a row."""
+
+    def rescore(
+        self, scores: Scores, chosen: np.ndarray, labels: np.ndarray, samples: np.ndarray
+    ) -> np.ndarray:
+        """Return the `credit` of some of the people who were scored, had they been alone."""
+        return scores.credit[chosen]
 
     def counts(self, labels: np.ndarray) -> np.ndarray:
         """How many people each stratum has."""

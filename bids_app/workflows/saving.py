@@ -13,6 +13,7 @@ from bids_app.formats.models import EXTENSION
 from bids_app.formats.publishing import drafting
 from bids_app.formats.tables import as_declared, read_table, write_table
 from bids_app.learning.saving import load_model, save_model
+from bids_app.study.inference.intervals import above_chance
 from bids_app.study.inference.permutations import ALPHA
 from bids_app.study.results import Results
 
@@ -44,8 +45,14 @@ def save_results(results: Results, folder: Path) -> None:
 def load_results(folder: Path) -> Results:
     record = analysis.read_record(folder)
     found = {
-        name: read_table(folder, name) for name in COLUMNS if (folder / f"{name}.tsv").exists()
+        name: read_table(folder, name, record["classes"])
+        for name in COLUMNS
+        if (folder / f"{name}.tsv").exists()
     }
+    if "score" not in (summary := found["summary"]):  # written by 0.1.0
+        summary["metric"] = "balanced_accuracy"
+        summary["score"] = summary["top10_accuracy"].fillna(summary["mean_accuracy"])
+        summary["above_chance"] = above_chance(summary, 0.5)
     tables = {name: as_declared(name, found.get(name), record["classes"]) for name in COLUMNS}
     space = analysis.read_space(folder, record, tables["parcels"])
     saved = [

@@ -1,4 +1,4 @@
-"""`run_study`: the whole design for some features and people."""
+"""Carrying out a study, whether it came from folders or from arrays."""
 
 from functools import partial
 
@@ -10,8 +10,10 @@ from bids_app.workflows.execution.memory import applying_within_memory
 from bids_app.workflows.execution.resuming import execution
 
 
-def run_study(study: Study) -> Results:
+def carry_out(study: Study) -> Results:
     """Train and test every model, or apply the saved one. Nothing is written but finished tasks."""
     if study.saved:
-        return apply_model(study, study.saved.set_params(n_jobs=applying_within_memory(study)))
+        return apply_model(
+            study, study.saved.set_params(n_jobs=applying_within_memory(study, study.saved))
+        )
     return train_and_test(study, partial(execution, study))

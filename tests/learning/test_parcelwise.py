@@ -16,7 +16,7 @@ from benchmarks.training_data import simulated
 from benchmarks.training_reference import grid_search, pipeline
 from bids_app import InputError, ParcelwiseSVC, nested_cv
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.models.parcelwise import parcel_edges
+from bids_app.learning.parcels import parcel_edges
 from bids_app.learning.runner import Runner
 from tests.splits import split_of
 

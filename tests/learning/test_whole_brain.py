@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from bids_app import InputError, WholeBrainClassifier, nested_cv
 from bids_app.learning.folds import plan_folds
-from bids_app.learning.models.parcelwise import parcel_edges
+from bids_app.learning.parcels import parcel_edges
 from bids_app.learning.runner import Runner
 from bids_app.learning.svm.calibration import calibrated, calibration_slope
 from bids_app.learning.tangent import SHRINKAGE, log_connectomes

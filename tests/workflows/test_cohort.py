@@ -72,7 +72,7 @@ def test_everyone_left_out_has_a_reason(root):
         "",
         "not in the table",
     ]
-    assert cohort.features.shape == cohort.features.shape == [(5, 190)]
+    assert cohort.features.shape == (5, 190)
     assert np.isnan(edges(cohort, "sub-10")).sum() == 19 + 18
     assert cohort.failures == []
 

@@ -13,6 +13,7 @@ from bids_app.inputs.connectomes.source import find_connectomes
 
 class Connectomes(FeatureKind):
     title = "functional connectivity"
+    holds_correlations = True
     find = find_connectomes
     extraction = "workflows.participant.connectome:plan"
     demo = "simulation.demos:connectome_demo"

@@ -61,7 +61,7 @@ def find_connectomes(
     return FeatureSource(
         folder=folder,
         origin=origin,
-        space=_feature_space(name, parcels, atlas, only_numbered(header)),
+        space=connectome_space(name, parcels, atlas, only_numbered(header)),
         n_features=len(parcels) * (len(parcels) - 1) // 2,
         files=dict(files),
         read=partial(read_connectome, names=names),
@@ -196,7 +196,7 @@ def _names_for_numbers(header: tuple[str, ...], atlas: Atlas) -> dict[str, str]:
     return {}
 
 
-def _feature_space(
+def connectome_space(
     name: str, parcels: tuple[str, ...], atlas: Atlas | None, numbered: bool
 ) -> FeatureSpace:
     image, affine = (label_volume(atlas) if atlas else None) or (None, None)

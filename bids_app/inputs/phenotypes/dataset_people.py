@@ -12,6 +12,7 @@ import pandas as pd
 from bids_app.errors import InputError, MissingInput, NothingSelected, UsageError
 from bids_app.formats.text_tables import column_key
 from bids_app.inputs.origins.origin import LEFT
+from bids_app.inputs.phenotypes.files import open_frame
 from bids_app.inputs.phenotypes.tables import Phenotypes
 from bids_app.inputs.phenotypes.values import (
     as_printed,
@@ -65,17 +66,10 @@ def describe_people(
     unscanned = {person for person in listed if not asked_for or loose_label(person) in asked_for}
     stale = {path.name.partition("_")[0]: why for path, (why, _) in source.origin.stale.items()}
     ids = pd.Index(sorted(unscanned | set(visits) | set(stale)), name="participant_id")
-    people = pd.DataFrame(index=ids, columns=TEXT_FIELDS, dtype=object)
-    people[["age", *MEASURES]] = float("nan")
-    people["other_sex"], people["stale"] = False, pd.Series(stale, dtype=object)
-    people["scanned"], people["listed"] = ids.isin(visits), ids.isin(listed)
-    result = DatasetPeople(
-        people=people,
-        columns=pd.DataFrame(index=ids, columns=list(columns), dtype=object),
-        tables=tables,
-        target_is_sex=column_key(dataset.table.target or "sex") == "sex",
-        notes=list(source.notes),
-    )
+    result = _blank(ids, dataset, columns)
+    result.tables, result.notes = tables, list(source.notes)
+    result.people["stale"] = pd.Series(stale, dtype=object)
+    result.people["scanned"], result.people["listed"] = ids.isin(visits), ids.isin(listed)
     for reason, names in _stale_scans(source).items():
         result.notes.append(f"Scans left out ({reason}): {len(names)}.")
         remedy = "" if reason == LEFT else " Run the participant level again to use them."
@@ -93,6 +87,32 @@ def describe_people(
         if labels_required:
             _require_families_of_twins(phenotypes, source)
     return result
+
+
+def describe_frame(
+    dataset: Dataset, people: pd.DataFrame, columns: Sequence[str], *, labels_required: bool
+) -> DatasetPeople:
+    """The same from a DataFrame that is indexed by id, in order. Ids stay as they are written."""
+    numbers = [f"sub-{row:09d}" for row in range(len(people))]
+    result = _blank(pd.Index(numbers), dataset, columns)
+    _fill(
+        result,
+        Phenotypes(dataset.table, opened=[open_frame(people, numbers)]),
+        dataset,
+        labels_required,
+    )
+    result.people.index = result.columns.index = people.index.rename("participant_id")
+    return result
+
+
+def _blank(ids: pd.Index, dataset: Dataset, columns: Sequence[str]) -> DatasetPeople:
+    people = pd.DataFrame(index=ids, columns=[*TEXT_FIELDS, "stale"], dtype=object)
+    people[["age", *MEASURES]] = float("nan")
+    return DatasetPeople(
+        people=people.assign(other_sex=False, scanned=True, listed=True),
+        columns=pd.DataFrame(index=ids, columns=list(columns), dtype=object),
+        target_is_sex=column_key(dataset.table.target or "sex") == "sex",
+    )
 
 
 def _stale_scans(source: FeatureSource) -> dict[str, list[str]]:

@@ -108,9 +108,7 @@ def _open(
     id_names = (id_column,) if id_column else ID_COLUMNS
     expected = (*id_names, *SESSION_COLUMNS, *USUAL_COLUMNS, *named)
     table = read_user_table(path, expected, all_used=False)
-    table = table.mask(
-        table.isin([cell for cell in set(table.to_numpy().flat) if is_missing(cell)])
-    )
+    table = _without_missing(table)
     if person:
         table["participant_id"] = person
     ids = find_column(table.columns, *id_names)
@@ -133,6 +131,21 @@ def _open(
     )
     inherited = read_json_object(path.parent.parent / "sessions.json") if person else {}
     return PhenotypeFile(path, table, inherited | read_json_object(path.with_suffix(".json")))
+
+
+def open_frame(people: pd.DataFrame, ids: Sequence[str]) -> PhenotypeFile:
+    """Take a DataFrame with one row for each of `ids` as if it had been read from a file."""
+    cells = people.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell).strip())
+    cells.index = pd.MultiIndex.from_product([ids, [""]], names=["participant_id", "session"])
+    categories = {
+        name: {"Levels": dict.fromkeys(map(str, column.cat.categories), "")}
+        for name, column in people.select_dtypes("category").items()
+    }
+    return PhenotypeFile(Path("`people`"), _without_missing(cells.astype(object)), categories)
+
+
+def _without_missing(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.mask(cells.isin([cell for cell in set(cells.to_numpy().flat) if is_missing(cell)]))
 
 
 def _raw_root(folder: Path) -> list[Path]:

@@ -89,18 +89,23 @@ class Phenotypes:
     """
 
     def __init__(
-        self, settings: PhenotypeSettings, visits: Mapping[str, Collection[str]] | None = None
+        self,
+        settings: PhenotypeSettings,
+        visits: Mapping[str, Collection[str]] | None = None,
+        opened: Sequence[PhenotypeFile] = (),
     ) -> None:
-        if not settings.phenotypes:
+        if not (settings.phenotypes or opened):
             raise MissingInput("No table of people was given.")
         self.settings = settings
-        self.where = " and ".join(map(str, settings.phenotypes))
+        self.where = " and ".join(map(str, settings.phenotypes or [one.path for one in opened]))
         self.visits = {
             person: {loose_label(session) for session in sessions}
             for person, sessions in (visits or {}).items()
         }
         named = [settings.target, settings.age_column, settings.family_column]
-        files = open_tables(settings.phenotypes, settings.id_column, list(filter(None, named)))
+        files = opened or open_tables(
+            settings.phenotypes, settings.id_column, list(filter(None, named))
+        )
         listed = {person for file in files for person, _ in file.cells.index}
         self.respelt = match_ids(listed, self.visits)
         self.files = [replace(f, cells=f.cells.rename(index=self.respelt, level=0)) for f in files]
@@ -156,6 +161,11 @@ class Phenotypes:
         """Return the target, in lower case and with numbers replaced by the sidecar's Levels."""
         if self.target_is_sex:
             return self.sex()
+        if column_key(str(self.settings.target)) in (
+            "age",
+            column_key(self.settings.age_column or "age"),
+        ):
+            return self.age().map(lambda years: code(f"{years:.12g}"), na_action="ignore")
         rows = self._at_visits(self._stack(str(self.settings.target), _categories, "--target"))
         people = rows.groupby(level=0)
         return people.first()[people.nunique() == 1].reindex(self.ids)

@@ -5,7 +5,7 @@ from pathlib import Path
 from bids_app.errors import ExitCode, InputError, MissingInput, NothingSelected, UsageError
 from bids_app.inputs.origins.origin import Origin
 from bids_app.inputs.sources.source import FeatureSource
-from bids_app.registry import FEATURE_KINDS, resolve
+from bids_app.registry import FEATURE_KINDS, FOLDER_KINDS, resolve
 from bids_app.settings import Dataset, GroupSettings
 
 
@@ -61,7 +61,7 @@ def _find(
 
 
 def _refuse_other_kinds(dataset: Dataset, settings: GroupSettings) -> None:
-    for kind in FEATURE_KINDS:
+    for kind in FOLDER_KINDS:
         for folder in filter(Path.is_dir, dataset.folders):
             if kind != settings.features and _find(kind, folder, dataset, settings):
                 remedy = "Use a model of those" if settings.apply else f"Give --features {kind}"

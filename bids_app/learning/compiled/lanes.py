@@ -132,6 +132,16 @@ def largest(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """Return the sum of the lanes."""
+
+    def emit(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+        return builder.extract_element(_fold(builder, vector, builder.fadd), _INT(0))
+
+    return _on_lanes(emit, types.float32, lanes)
+
+
+@intrinsic
 def position_of_largest(_: Any, lanes: Any, starts: Any) -> Any:
     """Return the number of the largest lane, plus that lane of `starts`."""
 

@@ -7,7 +7,7 @@ from bids_app.learning.split import People, Split
 
 
 class Baseline(Model):
-    """Least squares with the classes weighted equally, which is LDA at equal priors.
+    """Least squares. With classes, each weighted equally, that is LDA at equal priors.
 
     A study has thousands of these fits, on which scikit-learn's checks would take seconds.
     """
@@ -15,12 +15,17 @@ class Baseline(Model):
     name = "baseline"
 
     def fit_rows(self, features: np.ndarray, training: Split) -> None:
-        values, labels = features[training.rows], training.labels
-        weights = 1 / training.target.counts(labels)[training.target.strata(labels)]
-        self._centre, root = np.average(values, axis=0, weights=weights), np.sqrt(weights)
-        weighted = (values - self._centre) * root[:, None]
-        self._slopes = np.linalg.lstsq(weighted, np.where(labels, root, -root))[0]
+        values, target = features[training.rows], training.target
+        weights = 1 / target.counts(training.labels)[target.strata(training.labels)]
+        weights /= weights.sum()
+        columns, root = target.design(training.labels), np.sqrt(weights)[:, None]
+        self._centre, means = weights @ values, columns @ weights
+        centred = values - self._centre
+        slopes = np.linalg.lstsq(centred * root, (columns.T - means) * root)[0]
+        variance = weights @ np.square(centred @ slopes)
+        gain, self._offset, _ = target.readout(means, variance, variance)
+        self._slopes, self._target = slopes * gain, target
 
     def predict_rows(self, features: np.ndarray, people: People) -> np.ndarray:
-        # Rounded, so that rounding error predicts nothing.
-        return ((features[people.rows] - self._centre) @ self._slopes).round(12)[None]
+        outputs = (features[people.rows] - self._centre) @ self._slopes + self._offset
+        return self._target.as_outputs(outputs.T[None].round(12))  # so rounding predicts nothing

@@ -9,11 +9,7 @@ from numpy.typing import ArrayLike
 
 from bids_app.errors import InputError, UsageError
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.learning.models.single_unit import (
-    COLUMNS_AT_ONCE,
-    PEOPLE_AT_ONCE,
-    SingleUnitClassifier,
-)
+from bids_app.learning.model import Memory
 from bids_app.learning.runner import Arrays
 from bids_app.learning.split import Split
 from bids_app.learning.svm.bayesian import C_RANGE, GAMMA_RANGE, maximise
@@ -21,7 +17,12 @@ from bids_app.learning.svm.calibration import accuracy_error, calibration_slope,
 from bids_app.learning.svm.components import ComponentSplit, kernel, projected_norms, span_factor
 from bids_app.learning.svm.grid import Candidate, Grid, candidates, describe, from_table, to_table
 from bids_app.learning.svm.search import GramSearch, balanced_accuracies
-from bids_app.learning.validation import stored
+from bids_app.learning.svm.whole_gram import (
+    COLUMNS_AT_ONCE,
+    PEOPLE_AT_ONCE,
+    WholeGramSVC,
+)
+from bids_app.learning.validation import finite, stored
 from bids_app.settings import StudySettings
 
 # A Bayesian search for each of many permutations would take days. This spans the same ranges.
@@ -31,7 +32,7 @@ _PERMUTATION_GRID = {
 }
 
 
-class GrayMatterSVC(SingleUnitClassifier):
+class GrayMatterSVC(WholeGramSVC):
     """PCA with every component, then an SVM tuned by Bayesian optimisation of its ROC AUC.
 
     X is (people, voxels). Voxels are centred and never scaled; missing ones take the training mean.
@@ -59,7 +60,6 @@ class GrayMatterSVC(SingleUnitClassifier):
 
     name = "gray-matter"
     feature_kinds = ("gray-matter",)
-    gram_type = np.float64  # the projection inverts it
 
     def __init__(
         self,
@@ -112,14 +112,42 @@ class GrayMatterSVC(SingleUnitClassifier):
 
     def for_study(self, settings: StudySettings, space: FeatureSpace, split: Split) -> Self:
         model = super().for_study(settings, space, split)
-        return model.set_params(
-            search_steps=settings.search_steps, grid=settings.grid_for(split.name)
+        return model.set_params(search_steps=settings.search_steps)
+
+    def read(self, X: ArrayLike, *, fitting: bool) -> np.ndarray:
+        if getattr(X, "ndim", 2) > 2:
+            raise InputError(f"Expected X of shape (people, voxels), got {np.shape(X)}.")
+        return finite(super().read(X, fitting=fitting))
+
+    def seconds(self, split: Split, n_features: int, permutations: int = 0) -> float:
+        n, inner_folds = len(split), split.folds.final.max() + 1
+        steps = (
+            len(candidates(self.grid)) if self.grid else 27 if permutations else self.search_steps
+        )
+        fits = inner_folds * steps * (3e-4 + 1.2e-9 * n**2)
+        search = fits + inner_folds * 2e-11 * n**3 + (0 if self.grid else 0.02 * steps)
+        return n * n_features * (3e-8 + 2.5e-11 * n) + (
+            permutations * fits or split.folds.n_fits * search
         )
 
-    def memory(self, n_people: int, n_features: int) -> tuple[int, int]:
-        cached = (4 * self.inner_folds + 48) * n_people**2
-        task = GramSearch.peak_bytes(n_people) + cached + 2**11 * n_features
-        return 4 * (n_people + 16) * n_features + 8 * n_people**2, task
+    def memory(self, split: Split, n_features: int) -> Memory:
+        n = len(split)
+        has_rbf = (
+            any(one.gamma for one in candidates(self.grid))
+            if self.grid
+            else "rbf" in _kernels(split)
+        )
+        task = GramSearch.peak_bytes(n) + (4 * (int(split.folds.final.max()) + 1) + 40) * n**2
+        task += 2**11 * n_features + 2**15 * n
+        # A single search is one task, beside which the Gram matrix's four parts are no larger.
+        task, once = (
+            (task, 40 * n**2)
+            if split.cross_validated
+            else (8 * n**2 + 2**11 * n_features + 2**15 * n, task)
+        )
+        return Memory(
+            task, held=once, fitted=has_rbf * (4 * n * n_features + 8 * n**2) + 40 * n_features
+        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return super().tables() | {"search": self.trace_}
@@ -156,11 +184,6 @@ class GrayMatterSVC(SingleUnitClassifier):
                 "span": stored(arrays, "span", len(maps), len(maps)),
             }
         return model
-
-    def _as_features(self, X: ArrayLike) -> np.ndarray:
-        if getattr(X, "ndim", 2) != 2:
-            raise InputError(f"Expected X of shape (people, voxels), got {np.shape(X)}.")
-        return super()._as_features(X)
 
     def _search(
         self, splits: list[ComponentSplit], labels: np.ndarray, kernels: list[str]

@@ -1,18 +1,19 @@
 """One SVM for each parcel, on that parcel's correlations with all the others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from bids_app.errors import UsageError
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.learning.cleaning import Cleaning, centre, gather
-from bids_app.learning.estimator import Estimator
-from bids_app.learning.model import CrossValidation
+from bids_app.learning.cleaning import Cleaning, centre
+from bids_app.learning.model import CrossValidation, Memory
+from bids_app.learning.parcels import PerParcel, edges_of, parcel_edges
 from bids_app.learning.runner import Arrays, Runner
 from bids_app.learning.split import People, Split
+from bids_app.learning.svm.classifier import SupportVectorClassifier
 from bids_app.learning.svm.grid import Candidate, Grid, candidates, describe, from_table, to_table
 from bids_app.learning.svm.kernels import rbf_outputs
 from bids_app.learning.svm.search import GramSearch
@@ -22,7 +23,7 @@ from bids_app.settings import StudySettings
 _PEOPLE_AT_ONCE = 32
 
 
-class ParcelwiseSVC(Estimator):
+class ParcelwiseSVC(PerParcel, SupportVectorClassifier):
     """A support vector classifier for each parcel of a connectome, tuned by grid search.
 
     Each fit regresses the confounds out of the parcel's edges, scales them to a mean squared norm
@@ -46,8 +47,6 @@ class ParcelwiseSVC(Estimator):
     """
 
     name = "parcelwise"
-    feature_kinds = ("connectome",)
-    per_parcel = True
 
     def __init__(
         self,
@@ -67,18 +66,19 @@ class ParcelwiseSVC(Estimator):
 
     def for_study(self, settings: StudySettings, space: FeatureSpace, split: Split) -> Self:
         model = super().for_study(settings, space, split)
-        return model.set_params(
-            parcels=space.positions(settings.parcels), grid=settings.grid_for(split.name)
-        )
+        return model.set_params(parcels=space.positions(settings.parcels))
 
     def train(self, features: np.ndarray, training: Split, runner: Runner) -> CrossValidation:
         parcels = self._chosen(features.shape[1])
-        task = partial(train_parcel, training, candidates(self.grid), self.extrapolate_confounds)
+        task = partial(
+            train_parcel, training.alone, candidates(self.grid), self.extrapolate_confounds
+        )
         results = runner.map(task, parcels.tolist(), partial(edges_of, features, training.rows))
         found = {name: np.stack([result[name] for result in results]) for name in results[0]}
-        self._record_fit(features, training, from_table(found["winner"]))
+        self.hyperparameters_, self.search_scores_ = from_table(found["winner"]), found["score"]
         self.parcels_ = parcels
         self._keep(features, training, found)
+        self._record_fit(features, training)
         return CrossValidation(found["decisions"], found["inner_scores"])
 
     def predict_rows(self, features: np.ndarray, people: People) -> np.ndarray:
@@ -90,20 +90,35 @@ class ParcelwiseSVC(Estimator):
         self, features: np.ndarray, split: Split, labels: np.ndarray, runner: Runner
     ) -> np.ndarray:
         task = partial(
-            permute_parcel, split, candidates(self.grid), self.extrapolate_confounds, labels
+            permute_parcel,
+            replace(split.alone, tests={}),
+            candidates(self.grid),
+            self.extrapolate_confounds,
+            labels,
         )
         parcels, share = self._chosen(features.shape[1]), partial(edges_of, features, split.rows)
         results = runner.map(task, parcels.tolist(), share, given=[labels])
         return np.stack([result["scores"] for result in results])
 
-    def work(self, split: Split, n_features: int) -> float:
-        return len(self._chosen(n_features)) * super().work(split, n_features)
+    def seconds(self, split: Split, n_features: int, permutations: int = 0) -> float:
+        # Searches share the kernel's Gram matrix, and permutations the kernels too.
+        search = 7e-10 * len(candidates(self.grid)) * (len(split) + 80) ** 2
+        return len(self._chosen(n_features)) * (
+            1e-3 + search * (0.7 * permutations or split.folds.n_fits + 1)
+        )
 
-    def memory(self, n_people: int, n_features: int) -> tuple[int, int]:
-        n_units, n_parcels = len(self._chosen(n_features)), count_parcels(n_features)
+    def memory(self, split: Split, n_features: int) -> Memory:
+        n_people, n_units, n_parcels = (
+            len(split),
+            len(self._chosen(n_features)),
+            count_parcels(n_features),
+        )
         n_edges = min(n_features, n_units * n_parcels)
-        fitted = 4 * (n_people + 3 * _PEOPLE_AT_ONCE) * n_edges + 64 * n_people * n_units
-        return fitted, GramSearch.peak_bytes(n_people) + 16 * n_people * n_parcels
+        has_rbf = any(choice.gamma for choice in candidates(self.grid))
+        fitted = 4 * has_rbf * n_people * (n_edges + 2 * n_units) + 40 * n_edges
+        n_tested = sum(map(len, split.tests.values()))
+        task = GramSearch.peak_bytes(n_people) + 24 * (n_people + n_tested) * n_parcels
+        return Memory(task, held=400 * n_edges + 80 * n_people * n_units, fitted=fitted)
 
     def candidates(self) -> list[dict[str, Any]]:
         return [choice._asdict() for choice in candidates(self.grid)]
@@ -116,7 +131,7 @@ class ParcelwiseSVC(Estimator):
 
     def to_arrays(self) -> Arrays:
         shared = super().to_arrays()
-        return {**shared, "parcels": self.parcels_, **self._cleaning.to_arrays(), **self._svms}
+        return {**shared, "parcels": self.parcels_, **self._svms}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
@@ -124,7 +139,6 @@ class ParcelwiseSVC(Estimator):
         n_units, n_edges = len(model.hyperparameters_), model.n_features_in_
         n_parcels = count_parcels(n_edges)
         model.parcels = model.parcels_ = stored(arrays, "parcels", n_units, below=n_parcels)
-        model._cleaning = Cleaning.from_arrays(arrays)
         columns = stored(arrays, "support_edges", None, below=n_edges)
         support = stored(arrays, "support", None, len(columns))
         model._svms = {
@@ -145,20 +159,6 @@ class ParcelwiseSVC(Estimator):
         ):
             raise ValueError("its edges or scales are not those of its parcels")
         return model
-
-    def _chosen(self, n_edges: int) -> np.ndarray:
-        n_parcels = count_parcels(n_edges)
-        chosen = np.arange(n_parcels) if self.parcels is None else np.array(self.parcels)
-        if (
-            chosen.ndim != 1
-            or chosen.dtype.kind not in "iu"
-            or not 0 < len(chosen) == len(set(chosen.tolist()) & set(range(n_parcels)))
-        ):
-            raise UsageError(
-                f"parcels must list distinct positions from 0 to {n_parcels - 1}, "
-                f"got {self.parcels!r}."
-            )
-        return chosen.astype(np.int64)
 
     def _keep(self, features: np.ndarray, training: Split, found: Arrays) -> None:
         """Keep weights for linear parcels, and one copy of the edges that RBF parcels need."""
@@ -208,10 +208,6 @@ class ParcelwiseSVC(Estimator):
         return {"decisions": values + svms["intercepts"][unit]}
 
 
-def edges_of(features: np.ndarray, rows: np.ndarray, parcel: int) -> np.ndarray:
-    return gather(features, rows, parcel_edges(parcel, features.shape[1]))
-
-
 def _search(training: Split, extrapolate: bool, edges: np.ndarray) -> GramSearch:
     centre(edges)
     return GramSearch(edges @ edges.T, training.labels, training.confounds, extrapolate=extrapolate)
@@ -223,12 +219,13 @@ def train_parcel(
     """Cross-validate one parcel and fit its final model: the unit of parallel work."""
     search = _search(training, extrapolate, edges)
     decisions, inner_scores = search.cross_validate(training.folds, choices)
-    winner, _ = search.best(training.folds.final, choices)
+    winner, score = search.best(training.folds.final, choices)
     fit = search.fit(winner)
     return {
         "decisions": decisions,
         "inner_scores": inner_scores,
         "winner": to_table([winner])[0],
+        "score": np.array(score),
         "coefficients": fit.coefficients,
         "intercept": np.array(fit.intercept),
         "scale": np.array(fit.scale),
@@ -246,15 +243,3 @@ def permute_parcel(
     """Repeat one parcel's search for each vector of labels."""
     search = _search(training, extrapolate, edges)
     return {"scores": search.permutation_scores(labels, training.folds.final, choices)}
-
-
-def parcel_edges(parcel: int, n_edges: int) -> np.ndarray:
-    """Return where a parcel's edges lie in an upper triangle.
-
-    >>> parcel_edges(2, n_edges=6)
-    array([1, 3, 5])
-    """
-    n_parcels = count_parcels(n_edges)
-    others = np.delete(np.arange(n_parcels), parcel)
-    low, high = np.minimum(others, parcel), np.maximum(others, parcel)
-    return low * (2 * n_parcels - low - 1) // 2 + high - low - 1

@@ -1,45 +1,65 @@
-"""One linear SVM on all the edges of a connectome."""
+"""One ridge model on all features: the model to share."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit, softmax
+from threadpoolctl import threadpool_limits
 
-from bids_app.learning.models.single_unit import SingleUnitClassifier
-from bids_app.learning.runner import Arrays
-from bids_app.learning.split import Split
-from bids_app.learning.svm.calibration import accuracy_error, calibration_slope, midpoint
-from bids_app.learning.svm.grid import Candidate, to_table
-from bids_app.learning.svm.search import GramSearch, balanced_accuracies
+from bids_app.errors import UsageError
+from bids_app.formats.feature_space import FeatureSpace
+from bids_app.learning import validation
+from bids_app.learning.cleaning import Cleaning, stored_means
+from bids_app.learning.estimator import Classifier, Estimator, Regressor
+from bids_app.learning.model import CrossValidation, Memory
+from bids_app.learning.ridge import fitting
+from bids_app.learning.ridge.forms import Hat, Reduced
+from bids_app.learning.ridge.problems import Problems
+from bids_app.learning.ridge.wide import VALUES_AT_ONCE, CentredFeatures
+from bids_app.learning.runner import Arrays, Runner
+from bids_app.learning.split import People, Split
 from bids_app.learning.tangent import log_connectomes
+from bids_app.learning.validation import stored
+from bids_app.registry import FEATURE_KINDS, resolve
+from bids_app.settings import StudySettings
 
-# With far more edges than people the last is all but a hard margin, which travels best.
-_CHOICES = [Candidate("linear", C) for C in (0.1, 1.0, 10.0)]
+_PEOPLE_A_TASK = 64
+_PERMUTATIONS_AT_ONCE = 250
+_FEWEST_EDGES = 15  # fewer columns, not all correlations, are a table whatever their number
+_PEOPLE_FOR_THREADS = 4000  # from here on BLAS gets all threads, which can change a last digit
 
 
-class WholeBrainClassifier(SingleUnitClassifier):
-    """A linear SVM on the matrix logarithm of each person's shrunk correlation matrix.
+class WholeBrainBase(Estimator):
+    """Ridge regression on all features, tuned by generalised cross-validation.
 
-    Confounds, missing edges, scaling and class weights are handled as in `ParcelwiseSVC`. The
-    threshold and the probabilities come from out-of-fold decisions on the training set.
+    Each fit regresses the confounds out of every feature. Missing features (NaN) take the training
+    mean. A fitted model is linear, and holds nothing about any one person.
 
     Parameters
     ----------
-    inner_folds : folds that choose C, place the threshold and calibrate the probabilities.
+    inner_folds : not used, as the search needs no folds.
     n_jobs : threads, or None for every CPU that this process is allowed.
-    random_state : seed of the folds.
+    random_state : seed of the folds of `nested_cv`. A fit itself draws nothing.
     extrapolate_confounds : do not hold new people's confounds to the training range.
+    features : "connectome" takes each matrix's logarithm, "gray-matter" takes maps as they are,
+        and "table" standardises each column. With "auto", square matrices and arrays with as many
+        columns as an upper triangle are connectomes, and anything else is a table.
 
     Attributes
     ----------
-    classes_ : the two classes, sorted.
-    pattern_ : (edges,), each transformed edge's change for one unit of the decision value.
-    hyperparameters_ : a list of the one chosen kernel and C.
+    features_ : what X was taken for.
+    alpha_ : the chosen penalty.
+    pattern_ : (features,), each one's change for one unit of the output; of a connectome, that of
+        its logarithm's edges, and of a table, in standard deviations.
+        With over two classes, it is (classes, features).
     confound_range_ : (2, confounds), the least and greatest training values.
     """
 
     name = "whole-brain"
-    feature_kinds = ("connectome",)
-    gram_type = np.float32
+    is_quick = True
 
     def __init__(
         self,
@@ -47,60 +67,312 @@ class WholeBrainClassifier(SingleUnitClassifier):
         n_jobs: int | None = None,
         random_state: int | None = 0,
         extrapolate_confounds: bool = False,
+        features: str = "auto",
     ) -> None:
         self.inner_folds = inner_folds
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.extrapolate_confounds = extrapolate_confounds
+        self.features = features
+
+    @classmethod
+    def variant(cls, has_classes: bool) -> type[Estimator]:
+        return WholeBrainClassifier if has_classes else WholeBrainRegressor
+
+    def for_study(self, settings: StudySettings, space: FeatureSpace, split: Split) -> Any:
+        model = super().for_study(settings, space, split).set_params(features=space.kind)
+        model.features_ = space.kind
+        return model
+
+    def read(self, X: ArrayLike, *, fitting: bool) -> np.ndarray:
+        features = validation.as_features(X, self, fitting=fitting)
+        if fitting:
+            self.features_ = _guess_kind(X, features) if self.features == "auto" else self.features
+            if self.features_ not in FEATURE_KINDS:
+                raise UsageError(
+                    f"features must be auto, {', '.join(FEATURE_KINDS)}; got {self.features!r}."
+                )
+        return self.embed(
+            validation.finite(features, correlations=self._kind.holds_correlations), self.n_jobs
+        )
 
     def embed(self, features: np.ndarray, threads: int | None = None) -> np.ndarray:
-        return log_connectomes(features, n_jobs=threads)
+        return (
+            log_connectomes(features, n_jobs=threads) if self._kind.holds_correlations else features
+        )
 
-    def tune(self, gram: np.ndarray, training: Split, folds: np.ndarray) -> Arrays:
-        search, seen = self._search(gram, training), folds >= 0
-        winner, score, threshold, held_out = _choose(search, folds)
-        fit = search.fit(winner, seen)
-        return {
-            "winner": to_table([winner])[0],
-            "score": np.array(score),
-            "slope": np.array(calibration_slope(held_out[seen], training.labels[seen])),
-            "intercept": np.array(fit.intercept - threshold),
-            "coefficients": fit.coefficients / fit.scale**2,
-            "decisions": np.where(seen, 0.0, fit.decisions - threshold),
-        }
+    def train(self, features: np.ndarray, training: Split, runner: Runner) -> CrossValidation:
+        def solve(item: int, _: np.ndarray) -> Arrays:
+            with threadpool_limits(runner.n_jobs if len(training) >= _PEOPLE_FOR_THREADS else 1):
+                return self._solve(features, training)
 
-    def score_labels(self, gram: np.ndarray, training: Split, labels: np.ndarray) -> np.ndarray:
-        searches = (self._search(gram, replace(training, labels=vector)) for vector in labels)
-        return np.array([_choose(search, training.folds.final)[1] for search in searches])
+        (found,) = runner.map(solve, [0], here=True)
+        self._record_fit(features, training)
+        self.alpha_, self._slope = float(found["alpha"]), 1.0
+        self._means, self._weights, self._on_terms = (
+            found["means"],
+            found["weights"],
+            found["on_terms"],
+        )
+        self.pattern_ = found["pattern"].squeeze(0) if len(self._weights) == 1 else found["pattern"]
+        return CrossValidation(found["outputs"][None], found["inner_scores"][None])
 
-    def memory(self, n_people: int, n_features: int) -> tuple[int, int]:
-        task = GramSearch.peak_bytes(n_people) + 8 * n_people**2 + 2**11 * n_features
-        return (4 * n_people + 64) * n_features, task
+    def predict_rows(self, features: np.ndarray, people: People) -> np.ndarray:
+        def predict(start: int, _: np.ndarray) -> Arrays:
+            values = []
+            # One at a time: a matrix product would round by who else is in it.
+            for row in people.rows[start : start + _PEOPLE_A_TASK]:
+                centred = features[row].astype(np.float32, copy=False) - self._means
+                centred[np.isnan(centred)] = 0
+                values.append((self._weights * centred).sum(axis=1, dtype=float))
+            return {"values": np.array(values).T}
+
+        parts = Runner(self.n_jobs).map(predict, range(0, len(people), _PEOPLE_A_TASK))
+        terms = np.column_stack([np.ones(len(people)), self._limit_confounds(people.confounds)])
+        values = np.hstack([part["values"] for part in parts]) + (
+            self._on_terms[:, None] * terms
+        ).sum(axis=2)
+        return self._target.as_outputs(values[None])
+
+    def permutation_scores(
+        self, features: np.ndarray, split: Split, labels: np.ndarray, runner: Runner
+    ) -> np.ndarray:
+        def permute(item: int, _: np.ndarray) -> Arrays:
+            centred = CentredFeatures(features, split)
+            form: Hat | Reduced
+            if self._takes_hat(split, features.shape[1]):
+                form = Hat(centred.gram())
+            else:
+                form = Reduced((whole := centred.whole()) * self._scales(whole))
+            batches = np.split(
+                labels, range(_PERMUTATIONS_AT_ONCE, len(labels), _PERMUTATIONS_AT_ONCE)
+            )
+            scores = [
+                fitting.permutation_scores(form, Problems.of(split, [], False, b), len(b))
+                for b in batches
+            ]
+            return {"scores": np.concatenate(scores)}
+
+        return runner.map(permute, [0], given=[labels], here=True)[0]["scores"][None]
+
+    def seconds(self, split: Split, n_features: int, permutations: int = 0) -> float:
+        n, fits = len(split), split.folds.n_fits
+        if not self._takes_hat(split, n_features):
+            return 0.01 + fits * (1e-3 + 3e-11 * n * n_features * min(n, n_features))
+        if split.shared and split.whole:
+            return 1e-3  # the whole's estimate has it
+        inversions = 2.5e-10 * n**3 * (-(-permutations // _PERMUTATIONS_AT_ONCE) or 1 + fits / 50)
+        return 0.02 + 3e-3 * fits + inversions + n * n_features * (1e-8 + 1.1e-11 * n)
+
+    def memory(self, split: Split, n_features: int) -> Memory:
+        n, columns = len(split.whole or split), len(split.target.classes) or 1
+        n_fits = max(split.folds.n_fits, 1 + split.n_sample_terms)
+        held = (
+            8 * n_fits * n * (16 * columns + 2 * split.confounds.shape[1])
+            + 64 * _PERMUTATIONS_AT_ONCE * n
+        )
+        held += (
+            20 * min(n * n_features, max(VALUES_AT_ONCE, 1024 * n))
+            + 16 * n_fits * columns * n_features
+        )
+        if self._takes_hat(split, n_features):
+            held += 18 * n**2
+        else:
+            held += 20 * n * n_features + 24 * min(n, n_features) ** 2
+        return Memory(40 * n_features, held=held, fitted=4 * (1 + 2 * columns) * n_features)
+
+    def embedding_bytes(self, features: np.ndarray) -> int:
+        return 4 * features.size if self._kind.holds_correlations else 0
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"hyperparameters": pd.DataFrame({"alpha": [self.alpha_]})}
+
+    def pattern(self) -> np.ndarray:
+        """Many classes have no one direction, so theirs is the root mean square."""
+        return (
+            self.pattern_
+            if self.pattern_.ndim == 1
+            else np.sqrt(np.square(self.pattern_).mean(axis=0))
+        )
 
     def methods(self, split: Split) -> str:
+        taken = "all features"
+        if self._kind.holds_correlations:
+            taken = "the matrix logarithm of each person's shrunk correlation matrix"
         return (
-            "The whole-brain model was a linear support vector machine on the matrix logarithm of "
-            "each person's shrunk correlation matrix, with C and the threshold chosen in inner "
-            "folds."
+            f"The whole-brain model was a ridge model on {taken}"
+            f"{', each standardised' if self._kind.has_mixed_units else ''}, with the penalty "
+            "chosen by generalised cross-validation."
         )
 
-    def _search(self, gram: np.ndarray, training: Split) -> GramSearch:
-        return GramSearch(
-            gram, training.labels, training.confounds, extrapolate=self.extrapolate_confounds
+    def to_arrays(self) -> Arrays:
+        return super().to_arrays() | {
+            "kind": np.array(self.features_),
+            "alpha": np.array(self.alpha_),
+            "means": self._means,
+            "weights": self._weights,
+            "on_terms": self._on_terms,
+            "calibration_slope": np.array(self._slope),
+            "pattern": self.pattern_,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Any:
+        model = super().from_arrays(arrays)
+        arrays = arrays if "kind" in arrays else _from_format_1(arrays)
+        n_features, n_columns = model.n_features_in_, len(model._target.design(np.zeros(1)))
+        model.features_, model.alpha_ = str(arrays["kind"]), float(stored(arrays, "alpha"))
+        if model._kind.holds_correlations:
+            validation.count_parcels(n_features)
+        model._means = stored_means(arrays, n_features)
+        model._weights = stored(arrays, "weights", n_columns, n_features)
+        model._on_terms = stored(arrays, "on_terms", n_columns, 1 + model.confound_range_.shape[1])
+        model._slope = float(stored(arrays, "calibration_slope"))
+        model.pattern_ = stored(arrays, "pattern", *[n_columns] * (n_columns > 1), n_features)
+        return model
+
+    @property
+    def _kind(self) -> Any:
+        return resolve(FEATURE_KINDS[self.features_])
+
+    def _takes_hat(self, split: Split, n_features: int) -> bool:
+        return not self._kind.has_mixed_units and 2 * n_features > len(split.whole or split)
+
+    def _scales(self, centred: np.ndarray) -> np.ndarray:
+        if not self._kind.has_mixed_units:
+            return np.ones(centred.shape[1], np.float32)
+        spread = centred.std(axis=0, dtype=float)
+        is_flat = spread <= 1e-6 * np.abs(centred).max(axis=0)
+        return (1 / np.where(is_flat, np.inf, spread)).astype(np.float32)
+
+    def _solve(self, features: np.ndarray, split: Split) -> Arrays:
+        if not self._takes_hat(split, features.shape[1]):
+            return self._solve_narrow(features, split)
+        if not split.shared:
+            return self._solve_wide(features, split, [])[split.name]
+        # The fits that each leave out a sample are all taken from the one on everyone.
+        whole, key = split.whole or split, f"{self.name} {self.fingerprint()}"
+        solved = split.shared.get(key) or self._solve_wide(features, whole, split.shared["parts"])
+        split.shared[key] = solved
+        return solved.pop(split.name)
+
+    def _solve_wide(
+        self, features: np.ndarray, whole: Split, parts: list[Split]
+    ) -> dict[str, Arrays]:
+        subsets = [np.isin(whole.index, part.index) for part in parts]
+        extrapolate, centred = self.extrapolate_confounds, CentredFeatures(features, whole)
+        problems = (
+            Problems.of(whole, subsets, extrapolate)
+            if parts
+            else Problems.nested(whole, extrapolate)
+        )
+        fits = fitting.fit_all(Hat(centred.gram()), problems, whole.target)
+        finals = fits[: 1 + len(parts)]
+        rows = np.vstack([[*fit.solution, *_haufe(fit.training)] for fit in finals])
+        sums = centred.weighted_sums(rows).reshape(len(finals), 2, -1, features.shape[1])
+        solved = {}
+        for split, trained, fit, (weights, pattern) in zip(
+            [whole, *parts], [np.ones(len(whole), bool), *subsets], finals, sums, strict=True
+        ):
+            own = replace(whole, **vars(whole.take(trained)))
+            sizes = np.bincount(whole.sample_codes[trained], minlength=len(centred.means))
+            solved[split.name] = _arrays(fit, own, centred.means, sizes, weights, pattern)
+            solved[split.name] |= fitting.cross_validation(fits, problems, split)
+        return solved
+
+    def _solve_narrow(self, features: np.ndarray, split: Split) -> Arrays:
+        centred, problems = (
+            CentredFeatures(features, split),
+            Problems.nested(split, self.extrapolate_confounds),
+        )
+        values = centred.whole()
+        scales = self._scales(values)
+        if self._kind.has_mixed_units:  # each fold has scales of its own
+            fits = [
+                fitting.fit_all(
+                    Reduced(values * self._scales(np.delete(values, one.fits[0].held, axis=0))),
+                    one,
+                    split.target,
+                )[0]
+                for one in problems.apart()
+            ]
+        else:
+            fits = fitting.fit_all(Reduced(values), problems, split.target)
+        weights, pattern = fits[0].solution * scales, _haufe(fits[0].training) @ values * scales
+        arrays = _arrays(
+            fits[0], split, centred.means, np.bincount(split.sample_codes), weights, pattern
+        )
+        return arrays | fitting.cross_validation(fits, problems, split)
+
+
+class WholeBrainRegressor(Regressor, WholeBrainBase):
+    __doc__ = WholeBrainBase.__doc__
+
+
+class WholeBrainClassifier(Classifier, WholeBrainBase):
+    __doc__ = WholeBrainBase.__doc__
+
+    def predict_proba(self, X: ArrayLike, confounds: ArrayLike | None = None) -> np.ndarray:
+        """Return (people, classes) probabilities of `classes_`, were all equally common."""
+        odds = self.decision_function(X, confounds) * self._slope
+        return softmax(np.column_stack([0 * odds, odds]) if odds.ndim == 1 else odds, axis=1)
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """Of the second of two classes, or else of the class that is predicted."""
+        return (
+            expit(self._slope * outputs)
+            if outputs.ndim == 1
+            else softmax(outputs, axis=1).max(axis=1)
         )
 
 
-def _choose(search: GramSearch, folds: np.ndarray) -> tuple[Candidate, float, float, np.ndarray]:
-    """Return the winner, its score, its threshold and its held-out decisions less that threshold.
+def _haufe(outputs: np.ndarray) -> np.ndarray:
+    """Return the people's weights that regress each feature on the output (Haufe et al. 2014)."""
+    return outputs / (np.square(outputs).sum(axis=1, keepdims=True) + 1e-300)
 
-    Class weights do nothing to a hard margin, which then leans to the larger class. So the
-    threshold lies halfway between the classes' mean held-out decisions.
-    """
-    labels, seen = search.labels, folds >= 0
-    decisions = search.held_out_decisions(folds, _CHOICES).astype(np.float64)
-    thresholds = midpoint(decisions[:, seen], labels[seen])
-    decisions -= thresholds[:, None]
-    scores = balanced_accuracies(decisions, labels, folds).mean(axis=-1)
-    # A smaller C must win by over a standard error, as in a small sample it often wins by luck.
-    best = int(np.flatnonzero(scores >= scores.max() - accuracy_error(labels[seen]))[-1])
-    return _CHOICES[best], float(scores[best]), float(thresholds[best]), decisions[best]
+
+def _arrays(
+    fit: fitting.RidgeFit,
+    split: Split,
+    means: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    pattern: np.ndarray,
+) -> Arrays:
+    """`means` and `sizes` are those of the groups that were centred."""
+    counted = sizes[:, None] * ~np.isnan(means)
+    with np.errstate(invalid="ignore"):
+        overall = (np.nan_to_num(means) * counted).sum(axis=0) / counted.sum(axis=0)
+    return {
+        "alpha": np.array(fit.choice.alpha),
+        "means": overall.astype(np.float32),
+        "weights": weights.astype(np.float32),
+        "on_terms": fitting.for_new_people(fit, split),
+        "pattern": pattern.astype(np.float32),
+    }
+
+
+def _guess_kind(X: ArrayLike, features: np.ndarray) -> str:
+    n_columns = features.shape[1]
+    if (
+        isinstance(X, pd.DataFrame)
+        and not validation.largest_value(features)[1] <= validation.LARGEST_R
+    ):
+        return "table"
+    is_triangle = round((1 + 8 * n_columns) ** 0.5) ** 2 == 1 + 8 * n_columns and n_columns > 1
+    is_in_doubt = np.asarray(X).ndim == 2 and n_columns < _FEWEST_EDGES
+    if not is_triangle or (
+        is_in_doubt and validation.largest_value(features)[1] > validation.LARGEST_R
+    ):
+        return "table"
+    return "connectome"
+
+
+def _from_format_1(arrays: Arrays) -> Arrays:
+    """Those held a linear SVM, with the confounds' slopes for each edge. It has no alpha."""
+    cleaning = Cleaning.from_arrays(arrays)
+    weights = stored(arrays, "weights", len(cleaning.columns))
+    on_confounds = -cleaning.slopes @ weights
+    intercept = stored(arrays, "intercept") - on_confounds @ cleaning.confound_means
+    own = {"weights": weights[None], "on_terms": np.append(intercept, on_confounds)[None]}
+    return arrays | own | {"kind": np.array("connectome"), "alpha": np.array(0.0)}

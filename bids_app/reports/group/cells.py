@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 from bids_app.reports.drawing.brain import Brain
 from bids_app.reports.drawing.figures import BLUE, INK, ORANGE, QUIET, RULE
 from bids_app.reports.drawing.grid import Cell, Grid
-from bids_app.reports.group.layout import CHANCE, CV, title_of
+from bids_app.reports.group.layout import CV, title_of
 from bids_app.reports.page import number
 
+CHANCE = 0.5  # the overlap of maps is only drawn for two classes
 SMALL = 10.5
 SEEN = "\N{DAGGER}"
 Legend = tuple[ScalarMappable, str]
@@ -39,12 +40,6 @@ def seen_mark(score: Any) -> str:
 
 def colour_scale(low: float, high: float, colours: str = "viridis") -> ScalarMappable:
     return ScalarMappable(Normalize(low, high), colours)
-
-
-def accuracy_scale(accuracies: Any, percentile: float = 100) -> ScalarMappable:
-    """From chance up, in percent, and never so short that a poor accuracy looks bright."""
-    highest = np.nanpercentile(accuracies, percentile)
-    return colour_scale(100 * CHANCE, max(70, 5 * np.ceil(20 * highest)))
 
 
 def tiles(grid: Grid, legend: Legend, size: tuple[float, float] = (72, 42)) -> list[Figure]:

@@ -29,8 +29,10 @@ MARKERS = "osD^vP"
 LEGEND_HEIGHT = 30
 
 
-def forest(table: pd.DataFrame, label: str, null: float, titles: Sequence[str]) -> list[Figure]:
-    """Plot `value` from `ci_low` to `ci_high`, in percent, by `panel`, `row` and `series`.
+def forest(
+    table: pd.DataFrame, label: str, null: float, titles: Sequence[str], factor: int
+) -> list[Figure]:
+    """Plot `value` from `ci_low` to `ci_high`, times `factor`, by `panel`, `row` and `series`.
 
     Rows that are `hollow` get an open marker. `titles` puts the panels in order.
     """
@@ -39,23 +41,28 @@ def forest(table: pd.DataFrame, label: str, null: float, titles: Sequence[str]) 
     left = 20 + max(map(text_width, "\n".join(names).split("\n")))
     pitch = max(figures.text_height(names) + 6, 8 * len(series) + 8, 50 / len(rows))
     figure, plots = panels(titles, (96, 420), pitch * len(rows), left, LEGEND_HEIGHT)
-    values = 100 * table[["value", "ci_low", "ci_high"]].astype(float)
-    limits = min(values.min().min(), 100 * null) - 3, max(values.max().max(), 100 * null) + 3
+    values = table[["value", "ci_low", "ci_high"]].astype(float)
+    limits = (
+        factor * (min(values.min().min(), null) - 0.03),
+        factor * (max(values.max().max(), null) + 0.03),
+    )
     for plot, title in zip(plots, titles, strict=True):
         for position, name in enumerate(series):
             own = table[(table["panel"] == title) & (table["series"] == name)]
             y = own["row"].map(rows.index) + (position - (len(series) - 1) / 2) * 8 / pitch
             colour, marker = _look(position)
-            plot.hlines(y, 100 * own["ci_low"], 100 * own["ci_high"], colour, linewidth=1.2)
+            plot.hlines(y, factor * own["ci_low"], factor * own["ci_high"], colour, linewidth=1.2)
             faces = ["white" if hollow else colour for hollow in own["hollow"]]
             plot.scatter(
-                100 * own["value"], y, 18, faces, marker=marker, edgecolors=colour, zorder=3
+                factor * own["value"], y, 18, faces, marker=marker, edgecolors=colour, zorder=3
             )
-        plot.axvline(100 * null, color=QUIET, linewidth=0.8, linestyle="--")
+        plot.axvline(factor * null, color=QUIET, linewidth=0.8, linestyle="--")
         plot.hlines(np.arange(len(rows)) - 0.5, *limits, RULE, linewidth=0.6)
         plot.set(xlim=limits, ylim=(len(rows) - 0.5, -0.5), yticks=[])
         plot.xaxis.set_major_locator(
-            MaxNLocator(max(4, int(plot.bbox.width // 40)), steps=[1, 2, 2.5, 5, 10], integer=True)
+            MaxNLocator(
+                max(4, int(plot.bbox.width // 40)), steps=[1, 2, 2.5, 5, 10], integer=factor > 1
+            )
         )
         plot.spines["left"].set_visible(False)
         if _starts_row(plot, plots):
@@ -69,7 +76,11 @@ def forest(table: pd.DataFrame, label: str, null: float, titles: Sequence[str]) 
 def ages(people: pd.DataFrame, classes: list[str]) -> list[Figure]:
     """Mirror the classes' ages in each sample: everyone eligible, and over them those included."""
     people = people[people["eligible"].eq(True)].dropna(subset="age")
-    people = people.fillna({"label": "no label"})
+    people = (
+        people.fillna({"label": "no label"})
+        if len(classes) == 2
+        else people.assign(label="everyone")
+    )
     people = people[
         people.groupby(["sample", "label"])["age"].transform("size") >= FEWEST_TO_DESCRIBE
     ]
@@ -77,7 +88,9 @@ def ages(people: pd.DataFrame, classes: list[str]) -> list[Figure]:
         return []
     samples = people.groupby("sample")
     figure, plots = panels(list(samples.groups), (170, 320), 130, top=LEGEND_HEIGHT)
-    groups = {classes[0]: (ORANGE, 1), classes[1]: (BLUE, -1), "no label": (QUIET, 1)}
+    groups = {"no label": (QUIET, 1), "everyone": (BLUE, 1)}
+    if len(classes) == 2:
+        groups = {classes[0]: (ORANGE, 1), classes[1]: (BLUE, -1), "no label": (QUIET, 1)}
     for plot, (_, sample) in zip(plots, samples, strict=True):
         step = max(1, np.ceil(np.ptp(sample["age"]) / 20))
         # From and to round ages, which are nobody's own.
@@ -85,7 +98,10 @@ def ages(people: pd.DataFrame, classes: list[str]) -> list[Figure]:
         bins = np.arange(low, high + step, step)
         for label, group in sample.groupby("label"):
             colour, sign = groups[str(label)]
-            for shown, alpha in ((group, 0.3), (group[group["status"] != "excluded"], 1)):
+            for shown, alpha in (
+                (group, 0.3),
+                (group[~group["status"].isin(["excluded", "unmatched"])], 1),
+            ):
                 heights = sign * _pooled_counts(shown["age"].to_numpy(), bins)
                 plot.stairs(heights, bins, fill=True, color=colour, alpha=alpha, linewidth=0)
         plot.set_xlabel("Age (years)")

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from bids_app.reports.group.layout import CV, TITLES, Layout, ModelScores, title_of
-from bids_app.reports.page import counted, listing, number, percent
+from bids_app.reports.group.metric import Metric
+from bids_app.reports.page import counted, listing
 from bids_app.study.inference.permutations import ALPHA
 
-NO_BREAK = "\N{NO-BREAK SPACE}"
 SUBJECTS = {"compound": "the compound", "leave-one-out": "all samples but one"}
 NO_SCORES = "Predictions were made, but without labels of both classes their accuracy is unknown."
 
@@ -29,16 +29,9 @@ def state_finding(results: Layout) -> Finding:
     warnings += filter(
         None, (_rival(results, rows) for _, rows in results.baselines.groupby("name"))
     )
-    paragraphs = [_accuracy(model) for model in results.models]
+    paragraphs = [_accuracy(model, results.metric) for model in results.models]
     paragraphs += [_compound(results), _baselines(results)]
     return Finding(warnings, _verdict(results) if works else "", list(filter(None, paragraphs)))
-
-
-def with_interval(score: Any) -> str:
-    if pd.isna(score.ci_low):
-        return f"{percent(score.score)} [only {counted(score.n, 'person', 'people')}]"
-    bounds = f"[{100 * score.ci_low:.1f},{NO_BREAK}{100 * score.ci_high:.1f}]"
-    return f"{percent(score.score)}{NO_BREAK}{bounds}"
 
 
 def _share(count: int, total: int, noun: str) -> str:
@@ -59,7 +52,10 @@ def _named(train: str) -> str:
 
 def _nothing_works(results: Layout) -> str:
     allowance = f", allowing for {len(results.scores)} scores" if len(results.scores) > 1 else ""
-    claim = f"none predicted {results.record['target']} reliably better than 50%{allowance}."
+    claim = (
+        f"none predicted {results.record['target']} reliably better than "
+        f"{results.metric.chance}{allowance}."
+    )
     # One good parcel can drown in the mean of the best 10%.
     tested = results.tables["significance"].dropna(subset="parcel")
     passed = tested["parcel"][tested["p_fwe"] * tested.groupby(["train", "test"]).ngroups < ALPHA]
@@ -83,19 +79,19 @@ def _verdict(results: Layout) -> str:
     who = "The" if len(working) == scores["model"].nunique() else f"Only the {listing(working)}"
     if unseen.empty:
         return (
-            f"{who} classifiers predict {target} above chance for held-out people of their own "
+            f"{who} models predict {target} above chance for held-out people of their own "
             "samples. Whether they generalize is unknown: no unseen sample was tested."
         )
     if not passed:
         return (
-            f"{who} classifiers predict {target} above chance, and only for held-out people of "
+            f"{who} models predict {target} above chance, and only for held-out people of "
             "their own samples. No test on an unseen sample shows that they generalize."
         )
     by_model = unseen.groupby("model")["above_chance"].agg(["sum", "size"])
     detail = ", ".join(f"{name} {n} of {total}" for name, n, total in by_model.itertuples())
     detail = f" ({detail})" if len(by_model) > 1 and passed < len(unseen) else ""
     return (
-        f"The classifiers predict {target} above chance in {_share(passed, len(unseen), 'test')} "
+        f"The models predict {target} above chance in {_share(passed, len(unseen), 'test')} "
         f"on samples that they had never seen{detail}."
     )
 
@@ -118,31 +114,32 @@ def _rival(results: Layout, baseline: pd.DataFrame) -> str:
     suspect = example["above_chance_brain"] and not matched
     return (
         f"Without the brain, {example['name']} alone does about as well as {listing(models)}. It "
-        f"scores {with_interval(example)} against {percent(example.score_brain)} "
-        f"({_where(example)})." + (" The classifiers may be reading just that." if suspect else "")
+        f"scores {results.metric.with_interval(example)} against "
+        f"{results.metric.text(example.score_brain)} "
+        f"({_where(example)})." + (" The models may be reading just that." if suspect else "")
     )
 
 
-def _range(scores: pd.DataFrame) -> str:
+def _range(scores: pd.DataFrame, metric: Metric) -> str:
     if len(scores) == 1:
-        return with_interval(scores.iloc[0])
-    return " to ".join(dict.fromkeys(map(percent, scores["score"].agg(["min", "max"]))))
+        return metric.with_interval(scores.iloc[0])
+    return " to ".join(dict.fromkeys(map(metric.text, scores["score"].agg(["min", "max"]))))
 
 
-def _extremes(scores: pd.DataFrame) -> str:
+def _extremes(scores: pd.DataFrame, metric: Metric) -> str:
     """Give the worst and the best of several tests, each with its interval."""
 
     def describe(score: Any) -> str:
         several = score.kind == "single" and scores["train"].nunique() > 1
         source = f"{score.train} \N{RIGHTWARDS ARROW} " if several else ""
-        return f"{with_interval(score)} ({source}{score.test})"
+        return f"{metric.with_interval(score)} ({source}{score.test})"
 
     ranked = scores.sort_values("score")
     worst, best = describe(ranked.iloc[0]), describe(ranked.iloc[-1])
     return worst if len(scores) == 1 else f"from {worst} to {best}"
 
 
-def _accuracy(model: ModelScores) -> list[str]:
+def _accuracy(model: ModelScores, metric: Metric) -> list[str]:
     scope = ", best 10% of parcels" if model.by_parcel else ""
     sentences = [f"{model.name.capitalize()} model{scope}"]
     # The control and the model to share are left to the figures.
@@ -154,24 +151,18 @@ def _accuracy(model: ModelScores) -> list[str]:
             scores = scores.dropna(subset="row")
         own = scores["test"].isin(TITLES)
         parts = [
-            f"{_range(rows)} {'in' if test == CV else 'on the'} {title_of(str(test))}"
+            f"{_range(rows, metric)} {'in' if test == CV else 'on the'} {title_of(str(test))}"
             for test, rows in scores[own].groupby("test")
         ]
         if len(others := scores[~own & ~scores["seen"]]):
             place = "on unseen samples " if others["unseen"].all() else ""
-            parts.append(place + _extremes(others))
+            parts.append(place + _extremes(others, metric))
         elif scores["seen"].any():
-            parts.append(f"{_range(scores[scores['seen']])} on new people from its own samples")
+            parts.append(
+                f"{_range(scores[scores['seen']], metric)} on new people from its own samples"
+            )
         sentences.append(f"Trained on {subject}, it scored {', and '.join(parts)}.")
     return sentences
-
-
-def _points(row: Any) -> str:
-    difference, low, high = (
-        number(100 * value, "+.1f") for value in (row.difference, row.ci_low, row.ci_high)
-    )
-    bounds = f"{NO_BREAK}[{low},{NO_BREAK}{high}]" if pd.notna(row.ci_low) else ""
-    return f"{difference} points{bounds}"
 
 
 def _compound(results: Layout) -> list[str]:
@@ -207,7 +198,8 @@ def _compound(results: Layout) -> list[str]:
                 samples = _share(matched.sum(), len(matched), "sample")
                 caveat = f" On {samples}, the best single one scored at least as high."
         sentences.append(
-            f"The {row.model} compound {outcome} the average single sample: {_points(row)}.{caveat}"
+            f"The {row.model} compound {outcome} the average single sample: "
+            f"{results.metric.difference(row)}.{caveat}"
         )
     return sentences
 
@@ -223,7 +215,7 @@ def _baselines(results: Layout) -> list[str]:
             # The highest accuracy would be a fluke of the smallest test.
             best = (tests if len(tests) else rows).sort_values("ci_low", ascending=False).iloc[0]
             where = _where(best) + (", its clearest test" if len(tests) > 1 else "")
-            parts.append(f"{name} alone gives {with_interval(best)} ({where})")
+            parts.append(f"{name} alone gives {results.metric.with_interval(best)} ({where})")
     if not parts:
         parts = [f"nothing beat chance ({listing(results.baselines['name'].unique())})"]
     return ["Baselines", f"Without the brain, {listing(parts)}."]

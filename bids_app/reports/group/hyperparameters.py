@@ -18,7 +18,7 @@ NEAR_BOUND = 1.25  # a factor
 
 def choices_figure(results: Layout) -> list[Figure]:
     """The share of parcels that chose each candidate."""
-    chosen = results.tables["hyperparameters"].dropna(subset="parcel")
+    chosen = results.tables["hyperparameters"].dropna(subset=["parcel", "kernel"])
     if chosen.empty:
         return []
     trains = list(chosen["train"].unique())
@@ -37,7 +37,7 @@ def choices_figure(results: Layout) -> list[Figure]:
 
 
 def edge_notes(results: Layout) -> list[str]:
-    chosen = results.tables["hyperparameters"]
+    chosen = results.tables["hyperparameters"].dropna(subset="kernel")
     notes = []
     piles: dict[str, list[str]] = {}
     for train, own in chosen.dropna(subset="parcel").groupby("train", sort=False):

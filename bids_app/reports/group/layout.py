@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bids_app.reports.drawing.brain import Brain, draw_brain
+from bids_app.reports.group.metric import Metric
 from bids_app.study.evaluation import CV
 from bids_app.study.results import Results
 
-CHANCE = 0.5
 LEFT_OUT = "compound without the tested sample"
 TITLES = {CV: "cross-validation", "holdout": "hold-out"}
 # Pixels across, from this many brains in a figure on. That keeps the page's size in bounds.
@@ -55,7 +55,7 @@ class Layout:
             results.comparisons,
             results.kind,
         )
-        self._results = results
+        self._results, self.target, self.metric = results, results.target, Metric(results.target)
         self.applied = self.record["design"] == "apply"
         self.trainings = {training["name"]: training for training in self.record["training_sets"]}
         self.tests = [CV, *self.record["samples"], "holdout", *self.record["external"]]
@@ -96,7 +96,10 @@ class Layout:
     def featured(self, trains: pd.Series) -> str:
         """Choose the training set to show where there is room for one: the largest."""
         usual = [name for name in trains.unique() if self.kind(name) != "leave-one-out"]
-        return max(usual, key=lambda name: self.trainings[name]["n"] if self.kind(name) else 0)
+        return max(
+            usual or trains.unique(),
+            key=lambda name: self.trainings[name]["n"] if self.kind(name) else 0,
+        )
 
     def _place(self, table: pd.DataFrame) -> pd.DataFrame:
         """Sort scores as the study was planned, and give each its row in the figures.

@@ -12,12 +12,10 @@ import pandas as pd
 from bids_app.reports.drawing.figures import Gallery, Picture
 from bids_app.reports.drawing.grid import Grid
 from bids_app.reports.group import cells, charts
-from bids_app.reports.group.cells import accuracy_scale, seen_mark, train_by_test
+from bids_app.reports.group.cells import seen_mark, train_by_test
 from bids_app.reports.group.layout import CV, Layout, ModelScores, title_of
 from bids_app.reports.page import counted, number
 from bids_app.study.inference.permutations import ALPHA
-
-ACCURACY = "Balanced accuracy (%)"
 
 
 class ModelView:
@@ -25,10 +23,11 @@ class ModelView:
 
     def __init__(self, results: Layout, model: ModelScores, gallery: Gallery) -> None:
         self.results, self.model, self._gallery = results, model, gallery
+        self._metric, self._factor = results.metric, results.metric.factor
 
     @cached_property
     def accuracy(self) -> pd.DataFrame:
-        return self.results.by_parcel("accuracy", "balanced_accuracy", self.model)
+        return self.results.by_parcel("accuracy", self.results.target.metric, self.model)
 
     @cached_property
     def significant(self) -> pd.DataFrame:
@@ -44,7 +43,9 @@ class ModelView:
 
     def maps(self) -> list[Picture]:
         def content(score: Any) -> tuple[np.ndarray, str]:
-            return 100 * self.accuracy[score.train, score.test].to_numpy(), seen_mark(score)
+            return self._factor * self.accuracy[score.train, score.test].to_numpy(), seen_mark(
+                score
+            )
 
         return self._brains("accuracy-maps", train_by_test(self.model.cells, content))
 
@@ -66,7 +67,7 @@ class ModelView:
 
         def content(score: Any) -> tuple[np.ndarray, str]:
             key = score.train, score.test
-            values = 100 * self.accuracy[key].where(self.significant[key]).to_numpy()
+            values = self._factor * self.accuracy[key].where(self.significant[key]).to_numpy()
             return values, counted(self.significant[key].sum(), "parcel") + seen_mark(score)
 
         scores = self._scores_in(self.significant.columns[self.significant.any()])
@@ -74,20 +75,20 @@ class ModelView:
 
     def tiles(self, optimistic: bool = False) -> list[Picture]:
         def content(score: Any) -> tuple[float, str, str]:
-            value = 100 * (score.top10_optimistic if optimistic else score.score)
-            interval = f"{100 * score.ci_low:.0f}\N{EN DASH}{100 * score.ci_high:.0f}"
+            value, bare = score.top10_optimistic if optimistic else score.score, self._metric.bare
+            interval = f"{bare(score.ci_low)} to {bare(score.ci_high)}"
             remark = "" if optimistic or np.isnan(score.ci_low) else interval
-            return value, f"{value:.1f}{seen_mark(score)}", remark
+            return self._factor * value, bare(value) + seen_mark(score), remark
 
         grid = train_by_test(self.model.cells, content)
-        name, label = "accuracy", f"{ACCURACY}, 95% CI"
+        name, label = "accuracy", f"{self._metric.label}, 95% CI"
         if self.model.by_parcel:
-            name, label = "top10", "Top 10% in training: accuracy (%), 95% CI"
+            name, label = "top10", f"Top 10% in training: {label}"
         if optimistic:
-            name, label = "top10-optimistic", "OPTIMISTIC: top 10% on the test itself (%)"
+            name, label = "top10-optimistic", "OPTIMISTIC: top 10% on the test itself"
             grid = replace(grid, column_title="Optimistic: chosen and tested on")
-        scale = accuracy_scale(self.model.cells[["score", "top10_optimistic"]].astype(float))
-        return self._add(name, cells.tiles(grid, (scale, label)))
+        scale = self._scale(self.model.cells[["score", "top10_optimistic"]].astype(float))
+        return self._add(name, cells.tiles(grid, (scale, label), (82, 42)))
 
     def overlap(self) -> list[Picture]:
         scores = self.model.cells.dropna(subset="wmdice")
@@ -114,7 +115,7 @@ class ModelView:
         means = self.accuracy.groupby(names, sort=False).mean().dropna(how="all")
         if len(set(names)) < 2:
             return []
-        legend = accuracy_scale(means), "Mean over parcels: accuracy (%)"
+        legend = self._scale(means), f"{self._metric.label}, mean over parcels"
         pictures = []
         for tested, scores in self.model.cells.groupby(self.model.cells["test"] != CV):
             rows = scores.groupby("row", sort=False)
@@ -122,8 +123,8 @@ class ModelView:
                 [means[list(zip(own.train, own.test, strict=True))].mean(axis=1) for _, own in rows]
             )
             content = {
-                (row, column): (value, f"{value:.1f}", "")
-                for (row, column), value in np.ndenumerate(100 * table)
+                (row, column): (self._factor * value, self._metric.bare(value), "")
+                for (row, column), value in np.ndenumerate(table)
             }
             name, title = ("tests", "On tests") if tested else (CV, "In cross-validation")
             grid = Grid(
@@ -153,6 +154,8 @@ class ModelView:
             yield train, [title_of(s.test) + seen_mark(s) for s in scores.itertuples()], rows
 
     def roc(self) -> list[Picture]:
+        if not self.results.target.is_binary:
+            return []
         curves = self.results.of("roc", self.model).groupby(["train", "test"])
         grid = train_by_test(self.model.cells, lambda s: (curves.get_group((s.train, s.test)), s))
         return self._add("roc", cells.roc_curves(grid))
@@ -167,10 +170,7 @@ class ModelView:
         space = self.results.space
         if not patterns or space.image is None:
             return []
-        train, positive = (
-            self.results.featured(pd.Series(list(patterns))),
-            self.results.record["classes"][1],
-        )
+        train, target = self.results.featured(pd.Series(list(patterns))), self.results.target
         if brain := self.results.brain(1):
             strength = patterns[train]
             strength = strength / (strength.max() or 1)
@@ -181,7 +181,13 @@ class ModelView:
         image = nib.Nifti1Image(
             space.rules.paint(space, space.image, patterns[train]), space.affine
         )
-        label = f"Pattern of {train} (relative): positive where {positive} has more"
+        sign = (
+            "its size, over the classes"
+            if target.classes
+            else f"positive where it rises with {target.name}"
+        )
+        sign = f"positive where {target.classes[1]} has more" if target.is_binary else sign
+        label = f"Pattern of {train} (relative): {sign}"
         return self._add("pattern", charts.voxel_pattern(image, label))
 
     def search(self) -> list[Picture]:
@@ -195,8 +201,11 @@ class ModelView:
         if not grid.cells or not (brain := self.results.brain(len(grid.cells))):
             return []
         # A few lucky parcels in a small test should not darken every other map.
-        legend = accuracy_scale(self.accuracy, 99.5), f"{ACCURACY}, clipped at both ends"
+        legend = self._scale(self.accuracy, 99.5), f"{self._metric.label}, clipped at both ends"
         return self._add(name, cells.brains(grid, brain, legend))
+
+    def _scale(self, scores: Any, percentile: float = 100) -> Any:
+        return cells.colour_scale(*self._metric.colour_limits(scores, percentile))
 
     def _add(self, name: str, figures: list[Any]) -> list[Picture]:
         return self._gallery.add(f"{self.model.name}_{name}", figures)

@@ -33,9 +33,10 @@ def sample_rows(results: Layout) -> list[dict[str, Any]]:
             "found": len(found),
             "eligible": found["eligible"].eq(True).sum(),
             "included": len(included),
+            "lacks_a_class": bool(set(results.target.classes) - set(included["label"])),
         }
-        for side, label in enumerate(results.record["classes"]):
-            ages = included["age"][included["label"] == label]
+        for side, label in enumerate(results.target.classes or [None]):
+            ages = included["age"][included["label"] == label] if label else included["age"]
             described = ages.count() >= FEWEST_TO_DESCRIBE
             row[f"n{side}"] = len(ages)
             row[f"age{side}"] = f"{ages.mean():.1f} ± {ages.std():.1f}" if described else UNKNOWN
@@ -62,27 +63,33 @@ def exclusion_rows(results: Layout) -> list[dict[str, Any]]:
 def balance_rows(results: Layout) -> pd.DataFrame:
     """The measures that vary."""
     table = results.tables["balance"].copy()
-    table.columns = pd.Index(["sample", "measure", "first", "second", "difference", "p"])
+    means = [f"mean_{name}" for name in results.target.classes]
     names = {
         "age": "age (years)",
         "mean_fd": "mean FD (mm)",
         "tiv": "TIV (ml)",
         "missing_fraction": "parcels missing (%)",
     }
-    table.loc[table["measure"] == "missing_fraction", ["first", "second"]] *= 100
-    table = table[table["p"].notna()]
+    table.loc[table["measure"] == "missing_fraction", means] *= 100
+    table = table[table["r"].notna() if not means else table[means].nunique(axis=1) > 1]
     return table.replace({"measure": names})
 
 
 def prediction_rows(results: Layout) -> pd.DataFrame:
     """How a saved model classified each sample."""
     table = results.tables["predictions"][["dataset", "participant_id", "sample", "predicted"]]
-    table = table.dropna().assign(
-        positive=lambda rows: rows["predicted"] == results.record["classes"][1]
-    )
+    table = table.dropna()
     table["person"] = table.groupby(["dataset", "participant_id"]).ngroup()
-    rows = table.groupby("sample", as_index=False).agg(
-        people=("person", "nunique"), positive=("positive", "mean")
+    samples, classes = table.groupby("sample"), results.target.classes
+    if classes:
+        shares = pd.crosstab(table["sample"], table["predicted"], normalize="index")
+        described = shares.reindex(columns=classes, fill_value=0).add_prefix("called_")
+    else:
+        described = samples["predicted"].agg(["mean", "std"])
+    people = samples["person"].nunique()
+    return (
+        described[people >= FEWEST_TO_DESCRIBE]
+        .reindex(people.index)
+        .assign(people=people)
+        .reset_index()
     )
-    rows["positive"] = rows["positive"].where(rows["people"] >= FEWEST_TO_DESCRIBE)
-    return rows.assign(negative=1 - rows["positive"])

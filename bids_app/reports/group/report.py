@@ -11,8 +11,8 @@ from bids_app.reports.drawing.figures import Gallery, Picture, open_gallery
 from bids_app.reports.drawing.grid import Grid
 from bids_app.reports.group import cells, charts, hyperparameters, people
 from bids_app.reports.group.finding import state_finding
-from bids_app.reports.group.layout import CHANCE, CV, Layout, title_of
-from bids_app.reports.group.model_view import ACCURACY, ModelView
+from bids_app.reports.group.layout import CV, Layout, title_of
+from bids_app.reports.group.model_view import ModelView
 from bids_app.reports.page import listing, write_page
 from bids_app.study.designs import matching
 from bids_app.study.inference import intervals, permutations
@@ -44,6 +44,7 @@ def write_group_report(found: Results, folder: Path) -> None:
             title=f"Predicting {record['target']}",
             results=results,
             record=record,
+            metric=results.metric,
             tables=results.tables,
             finding=state_finding(results),
             notes=[people.anonymous(note) for note in record["notes"]],
@@ -92,7 +93,14 @@ class StudyView:
         )
         table = table[table["panel"] != ""].sort_values("test", kind="stable")
         titles = [title for title, rows in panels.items() if rows.any()]
-        figures = charts.forest(table, "Difference (points)", 0, titles) if titles else []
+        factor = self._results.metric.factor
+        figures = (
+            charts.forest(
+                table, f"Difference ({'points' if factor > 1 else 'r'})", 0, titles, factor
+            )
+            if titles
+            else []
+        )
         return self._gallery.add("comparisons", figures)
 
     def ages(self) -> list[Picture]:
@@ -121,7 +129,10 @@ class StudyView:
         titles = [title_of(test) if test in (CV, "holdout") else f"on {test}" for test in tests]
         panel = scores["test"].map(dict(zip(tests, titles, strict=True)))
         table = scores.assign(value=scores["score"], panel=panel)
-        return self._gallery.add(name, charts.forest(table, ACCURACY, CHANCE, titles))
+        metric = self._results.metric
+        return self._gallery.add(
+            name, charts.forest(table, metric.label, metric.target.chance, titles, metric.factor)
+        )
 
 
 def describe_denoising(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import squareform
 
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.learning.split import People
@@ -67,11 +68,9 @@ class Cohort:
         """(people, parcels): True where a person has no edge of a parcel."""
         size = len(self.space.parcels)
         lacking = np.zeros((len(self.people), size), bool)
-        first, second = np.triu_indices(size, 1)
-        for person, row in self.people.loc[self.people["missing_fraction"] > 0, "row"].items():
-            present = ~np.isnan(self.features[row])
-            ends = np.append(first[present], second[present])
-            lacking[person] = np.bincount(ends, minlength=size) == 0
+        incomplete = (self.people["missing_fraction"] > 0) & (size > 0)
+        for person, row in self.people.loc[incomplete, "row"].items():
+            lacking[person] = lacking_parcels(self.features[row])
         return lacking
 
     def has_parcels(self, people: People, parcels: np.ndarray) -> np.ndarray:
@@ -83,6 +82,11 @@ class Cohort:
         return np.all(
             [lacking[strata == one].mean(axis=0) <= 0.5 for one in np.unique(strata)], axis=0
         )
+
+
+def lacking_parcels(edges: np.ndarray) -> np.ndarray:
+    """Say of which parcels an upper triangle has no edge."""
+    return ~squareform(~np.isnan(edges), checks=False).any(axis=1)
 
 
 def text_levels(training: pd.DataFrame) -> dict[str, tuple[str, ...]]:

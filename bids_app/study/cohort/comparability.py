@@ -6,6 +6,7 @@ from typing import Any
 from bids_app.errors import InputError
 from bids_app.formats.text_tables import column_key
 from bids_app.inputs.phenotypes.values import is_number
+from bids_app.targets.target import Target
 
 # How features were made, by the keys of a dataset's description.
 MAKING = {
@@ -58,22 +59,21 @@ def common_target(columns: Mapping[str, str]) -> tuple[str, list[str]]:
     return target, [f"The targets have different names ({found}), and are taken to be the same."]
 
 
-def common_classes(
-    values: Mapping[str, Collection[str]], target: str
-) -> tuple[tuple[str, str], list[str]]:
-    """Return the two classes and any doubt about them, from each dataset's or model's own."""
-    classes = sorted({value for found in values.values() for value in found})
-    if len(classes) != 2:
-        found = "; ".join(f"{name}: {', '.join(sorted(own)[:6])}" for name, own in values.items())
+def compare_classes(values: Mapping[str, Collection[str]], target: Target) -> list[str]:
+    """Refuse classes that are not the same for every dataset or model, and return any doubt."""
+    labelled = {name: set(own) for name, own in values.items() if len(own)}
+    if not target.classes or len(labelled) < 2:
+        return []
+    # A dataset may lack a class. But if none has them all, they are more likely spelt differently.
+    if not target.is_binary and set(target.classes) not in labelled.values():
+        found = "; ".join(f"{name}: {', '.join(sorted(own))}" for name, own in labelled.items())
         raise InputError(
-            f"The target {target!r} must have two values, but has {len(classes)} ({found}). "
-            f"Choose two with --keep {target}=A {target}=B, spell them alike in every dataset, or "
-            "name another column with --target."
+            f"The classes of {target.name!r} differ ({found}). Spell them alike everywhere, or "
+            f"choose among them with --keep {target.name}=A {target.name}=B."
         )
-    doubts = []
-    if sum(map(bool, values.values())) > 1 and all(map(is_number, classes)):
-        doubts.append(
-            f"{target} is coded {' and '.join(classes)} without Levels in a sidecar. The codes are "
-            f"taken to mean the same for {' and '.join(values)}."
-        )
-    return (classes[0], classes[1]), doubts
+    if not all(map(is_number, target.classes)):
+        return []
+    return [
+        f"{target.name} is coded {', '.join(target.classes)} without Levels in a sidecar. The "
+        f"codes are taken to mean the same for {' and '.join(labelled)}."
+    ]

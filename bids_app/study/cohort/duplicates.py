@@ -12,8 +12,11 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from bids_app.learning.cleaning import gather
+
 FEATURES_COMPARED = 2048
-ROWS_PER_BLOCK = 1024
+FEWEST_COLUMNS = 30  # in a narrower table, two people can have the same row
+ROWS_PER_BLOCK = 256
 NEIGHBOURS = 10
 REFERENCE_NEIGHBOUR = 5  # so up to five copies of a scan can be told from the people around them
 LARGEST_RATIO = 0.2  # of 1 - r within the pair, to 1 - r with the reference neighbour
@@ -21,11 +24,13 @@ FALSE_ALARMS_PER_STUDY = 0.01
 ROUNDING = 1e-5
 
 
-def find_duplicates(features: np.ndarray, rows: np.ndarray) -> list[tuple[int, int, float]]:
+def find_duplicates(
+    features: np.ndarray, rows: np.ndarray, *, mixed_units: bool = False
+) -> list[tuple[int, int, float]]:
     """Return pairs of positions in `rows`, the lower first, each with its correlation."""
-    if len(rows) < 2:
+    if len(rows) < 2 or (mixed_units and features.shape[1] < FEWEST_COLUMNS):
         return []
-    neighbours, distances = _nearest(_fingerprints(features, rows))
+    neighbours, distances = _nearest(_fingerprints(features, rows, mixed_units))
     is_copy = np.zeros(distances.shape, bool)
     if len(rows) > NEIGHBOURS:
         usual = distances[:, REFERENCE_NEIGHBOUR - 1]
@@ -55,13 +60,15 @@ def number_families(keys: Sequence[pd.Series], pairs: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _fingerprints(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _fingerprints(features: np.ndarray, rows: np.ndarray, mixed_units: bool) -> np.ndarray:
     """Return a fixed sample of the features, such that products of rows are correlations."""
     columns = np.random.default_rng(0).permutation(features.shape[1])[:FEATURES_COMPARED]
-    sample = features[np.ix_(rows, np.sort(columns))]
+    sample = gather(features, rows, np.sort(columns))
     known = np.isfinite(sample)
     means = np.where(known, sample, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     sample = np.where(known, sample, means.astype(np.float32))
+    if mixed_units:
+        sample = (sample - sample.mean(axis=0)) / np.maximum(sample.std(axis=0), 1e-30)
     sample -= sample.mean(axis=1, keepdims=True)
     return sample / np.maximum(np.linalg.norm(sample, axis=1, keepdims=True), 1e-30)
 

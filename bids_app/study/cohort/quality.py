@@ -1,11 +1,14 @@
 """The cohort's quality: differences between the classes, motion and coverage."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import stats
 from scipy.linalg import orth
 
 from bids_app.formats.tables import stack
+from bids_app.resources import release
 from bids_app.study.cohort.cohort import Cohort
 from bids_app.study.cohort.roster import members
 from bids_app.study.designs.matching import standardized_difference
@@ -19,27 +22,26 @@ FEWEST_TO_DESCRIBE = 5  # the mean of a smaller group says too much about each o
 
 
 def class_balance(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
-    rows = []
+    rows, target = [], cohort.target
     # The hold-out is never matched, so it would hide how well the training people are.
     parts = roster.assign(sample=roster["sample"].mask(roster["holdout"] == "test", "holdout"))
-    for sample, people in members(parts).items():
+    for sample, people in members(parts[parts["status"] != "unmatched"]).items():
         for measure in MEASURES:
             known = roster.loc[people].dropna(subset=[measure, "label"])
             labels, values = cohort.labels(known.index), known[measure].to_numpy(float)
-            if min(labels.sum(), (~labels).sum()) < FEWEST_TO_DESCRIBE:
+            if target.counts(labels).min() < FEWEST_TO_DESCRIBE:
                 continue
-            first, second = values[~labels], values[labels]
-            spread = jackknife(values, labels, known["family"].to_numpy(), (-1, 1))
-            rows.append(
-                {
-                    "sample": sample,
-                    "measure": measure,
-                    f"mean_{cohort.target.classes[0]}": first.mean(),
-                    f"mean_{cohort.target.classes[1]}": second.mean(),
-                    "standardized_difference": float(standardized_difference(first, second)),
-                    "p": difference_test(second.mean() - first.mean(), spread)["p"],
-                }
-            )
+            row: dict[str, Any] = {"sample": sample, "measure": measure}
+            for code, name in enumerate(target.classes):
+                row[f"mean_{name}"] = values[labels == code].mean()
+            if target.is_binary:
+                first, second = values[~labels], values[labels]
+                spread = jackknife(values, labels, known["family"].to_numpy(), (-1, 1))
+                row["standardized_difference"] = float(standardized_difference(first, second))
+                row["p"] = difference_test(second.mean() - first.mean(), spread)["p"]
+            elif not target.classes and np.ptp(values) and np.ptp(labels):
+                row["r"] = np.corrcoef(values, labels)[0, 1]
+            rows.append(row)
     return pd.DataFrame(rows)
 
 
@@ -65,7 +67,8 @@ def motion_tables(roster: pd.DataFrame, cohort: Cohort) -> dict[str, pd.DataFram
         if len(known) < MIN_QCFC_PEOPLE or known["mean_fd"].nunique() < 2:
             continue
         age = known["age"].fillna(known["age"].mean()).fillna(0)
-        nuisance = np.column_stack([np.ones(len(known)), cohort.labels(known.index), age])
+        labels = np.nan_to_num(cohort.target.design(cohort.labels(known.index)))
+        nuisance = np.column_stack([np.ones(len(known)), *labels, age])
         rows, motion = known["row"].to_numpy(), known["mean_fd"].to_numpy()
         r, df = _partial_correlations(cohort.features, rows, motion, nuisance)
         if not len(r):
@@ -98,6 +101,7 @@ def _partial_correlations(
     width = max(VALUES_AT_ONCE // len(rows), 1)
     for start in range(0, features.shape[1], width):
         edges = features[rows, start : start + width].astype(float)
+        release(features)
         edges -= basis @ (basis.T @ edges)
         norms = np.linalg.norm(edges, axis=0) * np.linalg.norm(motion)
         varying = norms > 1e-9

@@ -23,9 +23,21 @@ def start_roster(cohort: Cohort) -> pd.DataFrame:
 def small_samples(roster: pd.DataFrame, classes: tuple[str, ...]) -> list[str]:
     """Warn of the samples whose scores are missing, or mean little."""
     notes = []
-    for sample, people in members(roster).items():
-        counts = roster.loc[people, "label"].value_counts().reindex(classes, fill_value=0)
-        if counts.min() == 0 < counts.max():
+    paper_sets = members(roster[roster["status"] != "unmatched"])
+    for sample, people in (members(roster) | paper_sets).items():
+        labels = roster.loc[people, "label"].dropna()
+        counts = labels.value_counts().reindex(classes, fill_value=0)
+        if not classes:
+            if labels.nunique() == 1:
+                notes.append(f"Everyone in {sample} has the same value, so it has no r.")
+            elif 0 < len(labels) < 2 * FEW_IN_A_CLASS:
+                notes.append(f"{sample} has only {len(labels)} people, so its scores say little.")
+        elif counts.min() == 0 and labels.nunique() > 1:
+            notes.append(
+                f"Nobody in {sample} is {counts.idxmin()}, so it has no balanced accuracy. "
+                "accuracy.tsv gives the recall of each class that it has."
+            )
+        elif counts.min() == 0 < counts.max():
             notes.append(
                 f"Everyone in {sample} is {counts.idxmax()}, so it has no balanced accuracy. "
                 "accuracy.tsv gives the share of them classified correctly."

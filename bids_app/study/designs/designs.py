@@ -1,6 +1,8 @@
 """The designs. Each is a function that yields a study's splits."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from bids_app.study.cohort.roster import members
 from bids_app.study.designs.plan import Plan
 
 COMPOUND_PARTS = 4  # one of them is for testing
+FEWEST_TO_LEAVE_OUT = 3
 MAX_AGE_BANDS = 4
 MIN_BAND = 2 * COMPOUND_PARTS
 
@@ -26,25 +29,42 @@ def cross_sample(plan: Plan) -> Iterator[Split]:
         yield from plan.split(name, "single", people, others | external)
     if len(samples) > 1 and not plan.shortfall(plan.pool, COMPOUND_PARTS):
         yield from _compounds(plan, largest=max(map(len, samples.values())))
-    if settings.leave_one_sample_out and len(samples) > 2:
-        for name, people in samples.items():
-            rest, tests = plan.pool.difference(people), {name: people} | external
-            yield from plan.split(f"compound-without-{name}", "leave-one-out", rest, tests)
-    elif settings.leave_one_sample_out:
+    yield from _on_everyone(plan)
+
+
+def _on_everyone(plan: Plan) -> Iterator[Split]:
+    """Leave out each sample in turn, and then none. Size counts for more here than matching."""
+    everyone = plan.pool if plan.settings.match_everywhere else plan.everyone
+    samples = {str(name): own.index for name, own in plan.roster.loc[everyone].groupby("sample")}
+    external = members(plan.roster, "external")
+    split = partial(plan.split, nested=False, remove_sample=True)
+    if len(samples) < FEWEST_TO_LEAVE_OUT and plan.settings.leave_one_sample_out:
         plan.notes.append("--leave-one-sample-out was skipped: it needs three training samples.")
-    yield from plan.split("all", "all", plan.pool, external, nested=False)
+    for whole in split("all", "all", everyone, external):
+        for name, people in samples.items() if len(samples) >= FEWEST_TO_LEAVE_OUT else ():
+            rest, tests = everyone.difference(people), {name: people} | external
+            for part in split(f"compound-without-{name}", "leave-one-out", rest, tests):
+                if part.levels != whole.levels:  # then the whole's confounds are not its own
+                    yield part
+                    continue
+                whole.shared.setdefault("parts", []).append(part)
+                yield replace(part, whole=whole, shared=whole.shared)
+        yield whole
 
 
 def _compounds(plan: Plan, largest: int) -> Iterator[Split]:
     roster, seed = plan.roster, plan.settings.seed
-    tested = compound_test(roster.loc[plan.pool], generator(seed, "compound"))
+    # A continuous target has no classes to stratify by.
+    pool = roster.loc[plan.pool]
+    pool = pool if plan.cohort.target.classes else pool.assign(label="")
+    tested = compound_test(pool, generator(seed, "compound"))
     trained = plan.pool.difference(tested)
     roster.loc[trained, "compound"], roster.loc[tested, "compound"] = "train", "test"
     tests = members(roster.loc[tested]) | members(roster, "external")
     yield from plan.split("compound", "compound", trained, tests)
     if len(trained) > largest:
         subset = proportional_subset(
-            roster.loc[trained], largest, generator(seed, "compound-matched")
+            pool.loc[trained], largest, generator(seed, "compound-matched")
         )
         yield from plan.split("compound-matched", "compound-matched", subset, tests)
     else:
@@ -84,7 +104,7 @@ def compound_test(people: pd.DataFrame, rng: np.random.Generator) -> pd.Index:
     rank = cells.rank(method="first", na_option="bottom") - 1
     band = rank * (size // MIN_BAND).clip(1, MAX_AGE_BANDS) // size
     parts = plan_folds(
-        pd.factorize(people["label"])[0] == 1,
+        pd.factorize(people["label"])[0],
         pd.factorize(people["family"])[0],
         folds=0,
         repeats=0,

@@ -1,13 +1,14 @@
 """A study's splits, and each person's part in them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bids_app.errors import InputError
 from bids_app.learning.folds import generator, plan_folds
-from bids_app.learning.split import Split
+from bids_app.learning.split import People, Split
 from bids_app.study.cohort.cohort import text_levels
 from bids_app.study.cohort.roster import exclude, members, start_roster
 from bids_app.study.designs.matching import match, undersample
@@ -21,6 +22,7 @@ class Plan:
         self.cohort, self.settings = study.cohort, study.settings
         self.roster = start_roster(study.cohort)
         self.notes: list[str] = []
+        self.everyone = self.pool  # before any matching
 
     @property
     def pool(self) -> pd.Index:
@@ -30,6 +32,8 @@ class Plan:
     def balance(self, candidates: pd.Index) -> None:
         """Even out the classes in each sample: by matching if asked, else by undersampling."""
         settings = self.settings
+        if not self.cohort.target.is_binary:
+            return
         for people in members(self.roster.loc[candidates]).values():
             labels, rng = self.cohort.labels(people), generator(settings.seed, "balance")
             if settings.match:
@@ -49,18 +53,19 @@ class Plan:
         *,
         nested: bool = True,
         inner_folds: int = 0,
+        remove_sample: bool = False,
     ) -> Iterator[Split]:
         """Yield the split, unless it has too few people for the folds."""
         cohort, settings, families = self.cohort, self.settings, self.roster["family"]
         if shortfall := self.shortfall(people, settings.folds):
             alone = " alone" if kind == "single" else ""
-            self.notes.append(f"No classifier was trained on {name}{alone}: {shortfall}.")
+            self.notes.append(f"No model was trained on {name}{alone}: {shortfall}.")
             return
         confounds = settings.confounds or ()
         levels = text_levels(cohort.covariates.loc[people, list(confounds)])
         training = cohort.select(people, confounds, levels)
         folds = plan_folds(
-            training.labels,
+            cohort.target.strata(training.labels),
             training.families,
             folds=settings.folds,
             repeats=settings.repeats if nested else 0,
@@ -71,32 +76,45 @@ class Plan:
         # A family can span two samples, and is then only ever on the training side.
         is_stranger = ~families.isin(families[people]).to_numpy()
         strangers = {test: tested[is_stranger[tested]] for test, tested in tests.items()}
+        samples = np.unique(training.samples)[1:] if remove_sample else np.empty(0)
+        marks = (training.samples[:, None] == samples).astype(float)
+
+        def tested(own: pd.Index) -> People:
+            chosen = cohort.select(own, confounds, levels)
+            unknown = np.tile(marks.mean(axis=0), (len(own), 1))
+            return replace(chosen, confounds=np.hstack([chosen.confounds, unknown]))
+
         yield Split(
-            **vars(training),
+            **vars(replace(training, confounds=np.hstack([training.confounds, marks]))),
             target=cohort.target,
             folds=folds,
             name=name,
             kind=kind,
             levels=levels,
-            tests={
-                test: cohort.select(own, confounds, levels)
-                for test, own in strangers.items()
-                if len(own)
-            },
+            tests={test: tested(own) for test, own in strangers.items() if len(own)},
             n_related={test: len(tests[test]) - len(own) for test, own in strangers.items()},
+            n_sample_terms=len(samples),
         )
+
+    def mark_unmatched(self, splits: Sequence[Split]) -> None:
+        """Those whom matching dropped are in the study after all, if one of these has them."""
+        used = np.concatenate([part.index for s in splits for part in (s, *s.tests.values())])
+        dropped = self.roster.index.isin(used) & (self.roster["status"] == "excluded")
+        self.roster.loc[dropped, "status"] = "unmatched"
 
     def shortfall(self, people: pd.Index, folds: int) -> str:
         """Say why these people cannot fill so many folds, if they cannot."""
-        table, classes = self.roster.loc[people], self.cohort.target.classes
-        counts = [table["family"][table["label"] == name].nunique() for name in classes]
-        if min(counts) >= folds:
+        table, target = self.roster.loc[people], self.cohort.target
+        labels, needed = self.cohort.labels(people), folds * target.fewest_in_a_fold
+        strata = range(len(target.counts(labels)))
+        counts = [table["family"][target.strata(labels) == one].nunique() for one in strata]
+        if min(counts) >= needed:
             return ""
         unit = "people" if table["family"].is_unique else "families"
-        smallest = classes[np.argmin(counts)]
-        return f"--folds needs {folds} {unit} labelled {smallest}, and it has {min(counts)}"
+        unit += f" labelled {target.classes[np.argmin(counts)]}" if target.classes else ""
+        return f"--folds needs {needed} {unit}, and it has {min(counts)}"
 
-    def explain_absences(self, splits: list[Split]) -> None:
+    def explain_absences(self, splits: Sequence[Split]) -> None:
         """Refuse a study without a split, and note each sample of which nobody is included."""
         roster, failures = self.roster, self.cohort.failures
         if not splits:
@@ -105,6 +123,7 @@ class Plan:
                 f"\n  {count} left out: {reason}" for reason, count in reasons.items()
             )
             remedy = "Lower --folds, widen --age-caliper or use --match none."
+            remedy = remedy if self.settings.match else "Lower --folds, or add people."
             if (roster["status"][roster["eligible"]] == "external").all():
                 remedy = "Name fewer samples in --external."
             if failures:

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bids_app.formats.text_tables import column_key
 from bids_app.learning.models.baseline import Baseline
 from bids_app.learning.runner import InOrder
 from bids_app.learning.split import FoldPlan, Split
-from bids_app.study.cohort.cohort import encode, text_levels
+from bids_app.study.cohort.cohort import Cohort, encode, text_levels
 from bids_app.study.evaluation import CV, Evaluation, Trained, score_cv
 from bids_app.study.study import Study
 
@@ -24,11 +25,15 @@ def baselines(splits: Sequence[Split], study: Study) -> pd.DataFrame:
     predictors |= {
         name: cohort.covariates[[name]] for name in confounds if name not in ALWAYS_TRIED
     }
+    predictors.pop(ALWAYS_TRIED.get(column_key(cohort.target.name), ""), None)
+    for name in [name for name, column in predictors.items() if _is_target(column, cohort)]:
+        del predictors[name]
     if len(confounds) > 1:
         predictors["confounds"] = cohort.covariates[list(confounds)]
     rows = [
         {"baseline": name, "train": split.name, "test": result.test, "n": len(result.people)}
-        | {"balanced_accuracy": result.scores.headline, "auc": result.scores.by_unit["auc"][0]}
+        | {name: values[0] for name, values in result.scores.by_unit.items()}
+        | {cohort.target.metric: result.scores.headline}
         | dict(zip(("ci_low", "ci_high"), result.interval(), strict=True))
         for name, columns in predictors.items()
         for split in splits
@@ -37,6 +42,12 @@ def baselines(splits: Sequence[Split], study: Study) -> pd.DataFrame:
         )
     ]
     return pd.DataFrame(rows)
+
+
+def _is_target(columns: pd.DataFrame, cohort: Cohort) -> bool:
+    """As age is, where the target is the age column under another name."""
+    labels, values = cohort.people["label"], columns.iloc[:, 0]
+    return labels.dtype == values.dtype == float and np.allclose(labels, values, equal_nan=True)
 
 
 def _where_known(split: Split, is_known: np.ndarray) -> Split:
@@ -53,7 +64,7 @@ def _where_known(split: Split, is_known: np.ndarray) -> Split:
         for name, own in split.tests.items()
     }
     tests = {name: own for name, own in tests.items() if counts(own.labels).all()}
-    return replace(split, **vars(people), folds=folds, tests=tests)
+    return replace(split.alone, **vars(people), folds=folds, tests=tests)
 
 
 def _evaluate(columns: pd.DataFrame, split: Split) -> Iterator[Evaluation]:

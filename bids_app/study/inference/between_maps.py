@@ -58,12 +58,15 @@ def ttests(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
         evaluation
         for evaluation in evaluations
         if evaluation.trained.parcels
+        and evaluation.trained.target.is_binary
         and evaluation.trained.kind in PAPERS_TRAINING_SETS
         and evaluation.test != CV
         and np.isfinite(evaluation.scores.headline)
     ]
     if len({evaluation.test for evaluation in maps}) > MOST_SAMPLES:
         return pd.DataFrame()
+    # Their rows name no model, so they are the first one's: the paper's, if that was trained.
+    maps = [evaluation for evaluation in maps if evaluation.trained.model == maps[0].trained.model]
     rows = [
         {
             "between": between,

@@ -82,12 +82,17 @@ def _compare(compound: Evaluation, references: Sequence[Evaluation]) -> _Compari
         [pd.Index(one.people.index).get_indexer(compound.people.index) for one in references]
     )
     shared, target = seats.min(axis=0) >= 0, compound.trained.target
-    people, credit = compound.people.take(shared), compound.scores.credit[shared]
+    people = compound.people.take(shared)
     if not target.counts(people.labels).all():
         return None
-    rival = np.mean(
-        [test.scores.credit[seat[shared]] for test, seat in zip(references, seats, strict=True)], 0
-    )
+    credit = target.rescore(compound.scores, shared, people.labels, people.samples)
+    rivals = [
+        target.rescore(test.scores, seat[shared], people.labels, people.samples)
+        for test, seat in zip(references, seats, strict=True)
+    ]
+    rival = np.mean(rivals, axis=0)
+    if np.isnan(credit - rival).any():
+        return None
     return _Comparison(
         n=len(people),
         accuracy=target.mean(credit, people.labels),

@@ -63,6 +63,16 @@ def proportion_interval(
     return (centre - half_width) / (1 + shrink), (centre + half_width) / (1 + shrink)
 
 
+def score_interval(
+    score: float, spread: Spread, lowest: float, variance_factor: float = 1
+) -> tuple[float, float]:
+    """The same for a score from `lowest` to 1."""
+    width = 1 - lowest
+    shrunk = Spread(spread.variance / width**2, spread.df)
+    low, high = proportion_interval((score - lowest) / width, shrunk, variance_factor)
+    return lowest + width * low, lowest + width * high
+
+
 def difference_test(difference: float, spread: Spread) -> dict[str, float]:
     """The interval of a difference, and its two-sided p-value."""
     error = np.sqrt(spread.variance)

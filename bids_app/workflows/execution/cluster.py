@@ -1,17 +1,22 @@
 """Running the same tasks on a Dask cluster."""
 
 import logging
+import sys
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
+from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 from threadpoolctl import threadpool_limits
 
 from bids_app.errors import ExitCode, InputError, UsageError
+from bids_app.learning.fingerprints import is_users_code
 from bids_app.learning.runner import Arrays, Runner, Share, Task
 from bids_app.workflows.execution.resuming import code_digest
 
@@ -45,7 +50,11 @@ class Cluster(Runner):
     def completed(
         self, task: Task, items: Sequence[int], share: Share
     ) -> Iterator[tuple[int, Arrays]]:
-        client, shared, waiting = self._client, _Shared((task, code_digest())), list(items)[::-1]
+        client, shared, waiting = (
+            self._client,
+            _Shared((_pickled(task), code_digest())),
+            list(items)[::-1],
+        )
         client.register_plugin(shared)
         running = as_completed(loop=client.loop)
         try:
@@ -82,6 +91,21 @@ def connect(address: str, local_threads: int) -> Iterator[Cluster]:
         yield Cluster(client, local_threads)
 
 
+def _pickled(task: Task) -> bytes:
+    """Send a user's own code along, as workers may not see its files."""
+    for module in list(sys.modules.values()):
+        if (
+            isinstance(module, ModuleType)
+            and is_users_code(module)
+            and module.__name__ in sys.modules
+        ):
+            cloudpickle.register_pickle_by_value(module)
+    return cloudpickle.dumps(task)
+
+
+_unpickled = lru_cache(maxsize=1)(cloudpickle.loads)
+
+
 def _run(item: int, share: np.ndarray, plugin: str) -> tuple[int, Arrays]:
     plugins: dict[str, Any] = get_worker().plugins
     task, expected_code = plugins[plugin].value
@@ -90,4 +114,6 @@ def _run(item: int, share: np.ndarray, plugin: str) -> tuple[int, Arrays]:
             "A Dask worker has other versions of parcelwise or its libraries than this command. "
             "Start the workers from the same image or environment."
         )
-    return item, task(item, np.array(share))  # a copy, as what was received is read-only
+    return item, _unpickled(task)(
+        item, np.array(share)
+    )  # a copy, as what was received is read-only

@@ -1,6 +1,7 @@
 """Keeping each finished task, so that a killed or repeated run does only what is left."""
 
 import json
+import logging
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,7 +9,6 @@ from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import cast
 
 import joblib
 import numpy as np
@@ -22,6 +22,8 @@ from bids_app.progress import Advance, progress
 from bids_app.study.fitting import Fit
 from bids_app.study.study import Study
 from bids_app.workflows.execution.memory import within_memory
+
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -38,9 +40,9 @@ def execution(study: Study, fits: Sequence[Fit]) -> Iterator[Callable[[Fit, str]
             from bids_app.workflows.execution.cluster import connect
 
             workers = stack.enter_context(connect(settings.dask_scheduler, workers.n_jobs))
-        advance = stack.enter_context(
-            progress("Training", sum(sum(_costs(f).values()) for f in fits))
-        )
+        else:
+            _warn_of_long_run(fits, workers.n_jobs)
+        advance = stack.enter_context(progress("Training", sum(map(_seconds, fits))))
         yield lambda fit, step: ResumingRunner(fit, workers, advance, _costs(fit)[step])
 
 
@@ -59,15 +61,17 @@ class ResumingRunner(Runner):
         *,
         given: Sequence[People | np.ndarray] = (),
         progress: float = 1,
+        here: bool = False,
     ) -> list[Arrays]:
-        work_dir, name = self._fit.study.settings.work_dir, cast(partial, task).func.__name__
+        work_dir, name = self._fit.study.settings.work_dir, getattr(task, "func", task).__name__
         folder = work_dir and work_dir / "fits" / self._key(given)
         paths = {item: folder / f"{name}-{item}.npz" for item in items} if folder else {}
         results = {item: result for item in paths if (result := _stored(paths[item])) is not None}
         amount = progress * self._cost / max(len(items), 1)
         self._advance(amount * len(results), reused=True)
         if pending := [item for item in items if item not in results]:
-            for item, result in self._workers.completed(task, pending, share):
+            workers = Runner(self.n_jobs) if here else self._workers
+            for item, result in workers.completed(task, pending, share):
                 if paths:
                     with atomic(paths[item]) as file:
                         np.savez(file, allow_pickle=False, **result)
@@ -91,7 +95,16 @@ class ResumingRunner(Runner):
                 " ".join(part.samples),
             )
 
-        described = json.dumps([code_digest(), model.name, model.fingerprint()], default=str)
+        described = json.dumps(
+            [
+                code_digest(),
+                model.name,
+                model.fingerprint(),
+                len(split.target.classes),
+                split.n_sample_terms,
+            ],
+            default=str,
+        )
         return joblib.hash(
             [described, list(vars(split.folds).values()), *map(content, (split, *given))]
         )
@@ -105,11 +118,31 @@ def code_digest() -> str:
 
 
 def _costs(fit: Fit) -> dict[str, float]:
-    """Rough relative times of a fit's steps."""
-    one_fit = fit.model.work(fit.split, fit.study.cohort.features.shape[1])
-    repeats, folds, _ = fit.split.folds.inner.shape
-    permutations = fit.study.settings.permutations if repeats else 0
-    return {"training": one_fit * (1 + repeats * folds), "permuting": one_fit * permutations}
+    """The estimated CPU seconds of a fit's steps."""
+    seconds = partial(fit.model.seconds, fit.split, fit.study.cohort.features.shape[1])
+    permutations = fit.study.settings.permutations if fit.split.cross_validated else 0
+    return {"training": seconds(), "permuting": seconds(permutations) if permutations else 0}
+
+
+def _seconds(fit: Fit) -> float:
+    return sum(_costs(fit).values())
+
+
+def _warn_of_long_run(fits: Sequence[Fit], threads: int) -> None:
+    if (hours := sum(map(_seconds, fits)) / threads / 3600) <= 1:
+        return
+    slowest, settings = max(fits, key=_seconds).model, fits[0].study.settings
+    quick = "parcelwise-ridge whole-brain" if fits[0].study.cohort.space.parcels else "whole-brain"
+    faster = "--repeats 1" if slowest.is_quick else f"--models {quick}"
+    logger.warning(
+        "This may take about %.1f hours on %d CPUs, less any finished work, mostly for %s. "
+        "%s%s is much faster.",
+        hours,
+        threads,
+        slowest.name,
+        faster,
+        ", or fewer --permutations," if settings.permutations else "",
+    )
 
 
 def _stored(path: Path) -> Arrays | None:

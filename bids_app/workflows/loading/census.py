@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from bids_app.errors import InputError, UsageError
+from bids_app.errors import InputError
 from bids_app.formats.text_tables import column_key
 from bids_app.inputs.phenotypes.dataset_people import MEASURES, DatasetPeople
 from bids_app.inputs.phenotypes.sex import SEXES
@@ -12,7 +12,7 @@ from bids_app.inputs.phenotypes.values import code, numbers_or_text
 from bids_app.learning.saving import ModelDescription
 from bids_app.settings import StudySettings
 from bids_app.study.cohort import inclusion
-from bids_app.study.cohort.comparability import SEX, common_classes, common_target
+from bids_app.study.cohort.comparability import SEX, common_target, compare_classes
 from bids_app.study.cohort.inclusion import (
     external_samples,
     name_samples,
@@ -20,6 +20,8 @@ from bids_app.study.cohort.inclusion import (
     safe_names,
 )
 from bids_app.study.study import with_defaults
+from bids_app.targets.choice import choose_target, recorded_target
+from bids_app.targets.target import Target
 
 THE_MODEL = "the model"
 BUILT_IN = ("age", "sex", "sample", *MEASURES)
@@ -50,13 +52,13 @@ class Census:
         people = {name: table.people for name, table in self.tables.items()}
         self.people = pd.concat(people, names=["dataset"]).reset_index()
         self._columns = pd.concat([t.columns for t in self.tables.values()], ignore_index=True)
-        self.target, self.warnings = self._name_target()
+        target_name, self.warnings = self._name_target()
         self.external = self._name_samples()
         self.people["reason"] = pd.concat(
             inclusion.reasons_from_tables(
                 members,
                 self.datasets[name].inclusion,
-                None if model else self.target,
+                None if model else target_name,
                 self.datasets[name].sample_column,
             )
             for name, members in self.people.groupby("dataset")
@@ -64,23 +66,35 @@ class Census:
         require_anyone(self.people["reason"], "the study")
         # The number of samples decides the design, and so which columns people must have.
         samples = set(self.people["sample"][self.people["reason"] == ""]).difference(self.external)
-        self.settings = settings if model else with_defaults(settings, len(samples))
+        self.target = self._read_target(target_name)
+        self.settings = settings if model else with_defaults(settings, len(samples), self.target)
         self._covariates = covariate_names(self.settings)
-        if column_key(self.target) in map(column_key, self._covariates):
-            raise UsageError(
-                f"{self.target} is the target, so take it out of --confounds and --match."
-            )
+        self.require_values(measured=False)
+        require_anyone(self.people["reason"], "the study")
 
-    def classes(self) -> tuple[str, str]:
-        if self.target == SEX:
-            return SEXES
+    def _read_target(self, name: str) -> Target:
+        """Decide what kind of target the included people have, and turn their labels into it."""
+        if name == SEX and self._settings.target_type != "continuous":
+            return recorded_target(name, SEXES)
         included = self.people[self.people["reason"] == ""]
-        values = {name: set(own.dropna()) for name, own in included.groupby("dataset")["label"]}
-        model = {THE_MODEL: self._model.classes} if self._model else {}
-        classes, doubts = common_classes(model | values, self.target)
-        self.warnings += doubts
-        self.people["label"] = self.people["label"].where(self.people["label"].isin(classes))
-        return classes
+        values = {key: set(own.dropna()) for key, own in included.groupby("dataset")["label"]}
+        if model := self._model:
+            values = {THE_MODEL: set(model.classes)} | values
+            target = recorded_target(name, model.classes)
+            if (
+                found := choose_target(name, values, target.kind) if model.classes else target
+            ) != target:
+                raise InputError(
+                    f"The model knows {name} as {' or '.join(model.classes)}, but there is also "
+                    f"{', '.join(sorted(set(found.classes) - set(model.classes)))}. Spell "
+                    "the classes as "
+                    f"the model does, or choose among them with --keep {name}=A {name}=B."
+                )
+        else:
+            target = choose_target(name, values, self._settings.target_type)
+        self.warnings += compare_classes(values, target)
+        self.people["label"] = target.parse(self.people["label"])
+        return target
 
     def covariates(self) -> pd.DataFrame:
         values = {name: self._values(name) for name in self._covariates}

@@ -1,8 +1,6 @@
 """From users' folders and tables to the Cohort that a group analysis starts from."""
 
-import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -18,21 +16,13 @@ from bids_app.inputs.sources.search import find_features
 from bids_app.inputs.sources.source import FeatureSource
 from bids_app.learning.saving import ModelDescription
 from bids_app.progress import progress
-from bids_app.resources import LIBRARY_BYTES, MB
+from bids_app.resources import LIBRARY_BYTES, MB, release, resident_bytes
 from bids_app.settings import GroupSettings
-from bids_app.study.cohort.cohort import Cohort
 from bids_app.study.cohort.comparability import differences_in_making
-from bids_app.study.cohort.duplicates import find_duplicates, number_families
-from bids_app.study.cohort.inclusion import reasons_from_features, require_anyone
 from bids_app.study.study import Study
-from bids_app.targets.classes import Classes
-from bids_app.workflows.execution.memory import require_memory
+from bids_app.workflows.execution.memory import feature_store
+from bids_app.workflows.loading.assembly import assemble, describe_dataset, row_digest
 from bids_app.workflows.loading.census import THE_MODEL, Census, table_columns
-
-PEOPLE_COLUMNS = [
-    *("dataset", "participant_id", "sample", "label", "sex", "age", "mean_fd", "tiv"),
-    *("missing_fraction", "family", "reason", "row", "digest"),
-]
 
 
 def load_study(settings: GroupSettings, model: ModelDescription | None = None) -> Study:
@@ -52,41 +42,16 @@ def load_study(settings: GroupSettings, model: ModelDescription | None = None) -
     }
     census = Census(settings, tables, model)
     _refuse_borrowed_table(census, sources)
-    people, notes = census.people, census.notes
-    census.require_values(measured=False)
-    require_anyone(people["reason"], "the study")
-    classes = census.classes()
-
-    shape = int((people["reason"] == "").sum()), next(iter(sources.values())).n_features
-    require_memory(4 * shape[0] * shape[1], f"reading {shape[0]:,} people", settings)
-    features = np.empty(shape, np.float32)
+    shape = int((census.people["reason"] == "").sum()), next(iter(sources.values())).n_features
+    features = feature_store(shape, settings)
     failures = _read_features(features, census, sources, space, settings)
-    require_anyone(people["reason"], "the study", *failures[:1])
-    census.require_values(measured=True)
-    for name, members in people.groupby("dataset"):
-        criteria = census.datasets[name].inclusion
-        people.loc[members.index, "reason"] = reasons_from_features(members, criteria)
-    require_anyone(people["reason"], "the study")
-    for sample in census.external:
-        require_anyone(people["reason"][people["sample"] == sample], f"the sample {sample}")
-
-    duplicates = _link_people(people, features, sources)
     datasets = [_describe(census, name, source) for name, source in sources.items()]
-    makings = {THE_MODEL: model.making} if model else {}
-    makings |= {dataset["name"]: dataset for dataset in datasets}
-    cohort = Cohort(
-        people=people[PEOPLE_COLUMNS],
-        covariates=census.covariates(),
-        features=features,
-        space=space,
-        target=Classes(census.target, classes),
-        datasets=datasets,
-        warnings=[*census.warnings, *differences_in_making(makings)],
-        notes=[*notes, *_feature_notes(people, duplicates)],
-        failures=failures,
-        duplicates=duplicates,
-        external=census.external,
-    )
+    # Ids and family ids hold within one folder, even if two datasets take different scans from it.
+    homes = {name: str(source.folder.resolve()) for name, source in sources.items()}
+    cohort = assemble(census, features, space, datasets, homes, failures)
+    making = {THE_MODEL: model.making} if model else {}
+    making |= {dataset["name"]: dataset for dataset in datasets}
+    cohort.warnings.extend(differences_in_making(making))
     return Study(cohort, census.settings)
 
 
@@ -164,7 +129,7 @@ def _read_features(
     people = census.people
     wanted = people[people["reason"] == ""]
     owners = list(zip(wanted["dataset"], wanted["participant_id"], strict=True))
-    spare_mb = settings.mem_mb - (features.nbytes + LIBRARY_BYTES) // MB
+    spare_mb = settings.mem_mb - (resident_bytes(features) + LIBRARY_BYTES) // MB
     workers = max(1, min(settings.nprocs, spare_mb // MB_PER_WORKER))
     cache = settings.work_dir / "features"
     results = read_rows([(sources[name], id_) for name, id_ in owners], space, cache, workers)
@@ -176,12 +141,13 @@ def _read_features(
                 failures[row] = result
             else:
                 features[row] = result.values
-                digest = hashlib.sha256(features[row].data).hexdigest()[:32]
+                digest = row_digest(features[row])
                 records[wanted.index[row]] = vars(result) | {
                     "values": None,
                     "row": row,
                     "digest": digest,
                 }
+            release(features)
             advance(reused=cached)
     columns = ["row", "digest", "missing_fraction", "constant_parcels", "scales", *MEASURES]
     read = pd.DataFrame.from_dict(records, "index").reindex(people.index, columns=columns)
@@ -204,61 +170,7 @@ def _read_features(
     ]
 
 
-def _link_people(
-    people: pd.DataFrame, features: np.ndarray, sources: Mapping[str, FeatureSource]
-) -> pd.DataFrame:
-    """Add `family` to `people`, and return the duplicates."""
-    included = people.index[people["reason"] == ""]
-    found = find_duplicates(features, people.loc[included, "row"].to_numpy())
-    duplicates = pd.DataFrame(
-        [(included[one], included[other], r) for one, other, r in found],
-        columns=["first", "second", "similarity"],
-    )
-    # Ids and family ids hold within one folder, even if two datasets take different scans from it.
-    folders = people["dataset"].map({name: str(s.folder.resolve()) for name, s in sources.items()})
-    keys = [
-        pd.Series(list(zip(folders, people[column], strict=True))).where(people[column].notna())
-        for column in ("participant_id", "family_id")
-    ]
-    people["family"] = number_families(keys, duplicates[["first", "second"]].to_numpy(int))
-    return duplicates
-
-
 def _describe(census: Census, name: str, source: FeatureSource) -> dict[str, Any]:
-    dataset, table = census.datasets[name], census.tables[name]
-    return {
-        "name": name,
-        "path": str(source.folder),
-        "sample": dataset.sample,
-        **source.description,
-        "phenotypes": [str(path) for path in table.tables],
-        "sex_column": table.sex_column,
-        "gender_used": (table.sex_column or "").casefold() == "gender",
-        "simulated": is_simulated([source.folder, *source.origin.datasets]),
-        "inclusion": asdict(dataset.inclusion),
-    }
-
-
-def _feature_notes(people: pd.DataFrame, duplicates: pd.DataFrame) -> list[str]:
-    """These go into the report, so they count people and name none."""
-    notes = []
-    for name, members in people[people["row"] >= 0].groupby("dataset"):
-        constant = members["constant_parcels"]
-        if constant.any():
-            notes.append(
-                f"{name}: Parcels with a constant signal count as missing, in "
-                f"{(constant > 0).sum()} of {len(members)} people (up to {constant.max():.0f})."
-            )
-        if gaps := ((members["missing_fraction"] > 0) & (members["reason"] == "")).sum():
-            notes.append(
-                f"{name}: The training mean stands in for missing parcels in {gaps} of "
-                f"{len(members)} people."
-            )
-    if len(duplicates):
-        notes.append(f"Pairs of ids with the same scan: {len(duplicates)}. Each is used once.")
-        first, second = (
-            people["label"][duplicates[side]].to_numpy() for side in ("first", "second")
-        )
-        if differ := (pd.notna(first) & pd.notna(second) & (first != second)).sum():
-            notes.append(f"In {differ} of those pairs the labels differ, so one of them is wrong.")
-    return notes
+    simulated = is_simulated([source.folder, *source.origin.datasets])
+    own = {"path": str(source.folder), **source.description, "simulated": simulated}
+    return describe_dataset(census, name) | own

@@ -1,5 +1,6 @@
 """A study that applies a saved model: the model decides what is read."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,20 +11,20 @@ from bids_app.formats.models import damaged
 from bids_app.inputs.phenotypes.sex import SEXES
 from bids_app.learning.estimator import Estimator
 from bids_app.learning.saving import ModelDescription, load_model
-from bids_app.settings import GroupSettings
 from bids_app.study.cohort.comparability import SEX
-from bids_app.study.study import Study
+from bids_app.study.study import Settings, Study
 from bids_app.workflows.execution.memory import require_memory
-from bids_app.workflows.loading.folders import load_study
 
 
-def load_for_model(settings: GroupSettings) -> Study:
+def load_for_model(
+    settings: Settings, load: Callable[[Settings, ModelDescription], Study]
+) -> Study:
     path = Path(str(settings.apply))
     require_memory(path.stat().st_size, f"opening {path.name}", settings)
     model = load_model(path)
     description = _description(model, path)
     try:
-        study = load_study(_settings_for(model, description, settings), description)
+        study = load(_settings_for(model, description, settings), description)
     except InputError as error:
         needs = " and ".join([f"{description.space.name} features", *description.confounds])
         raise InputError(
@@ -54,8 +55,8 @@ def _description(estimator: Estimator, path: Path) -> ModelDescription:
 
 
 def _settings_for(
-    estimator: Estimator, description: ModelDescription, settings: GroupSettings
-) -> GroupSettings:
+    estimator: Estimator, description: ModelDescription, settings: Settings
+) -> Settings:
     """The model decides the features, the confounds and, unless one is named, the target."""
     confounds = settings.confounds
     contradicted = {

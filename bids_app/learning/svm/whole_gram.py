@@ -1,9 +1,9 @@
-"""What the models share that make one prediction a person, from all of the features."""
+"""An SVM on all of the features, from their Gram matrix. The gray-matter model tunes it."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +11,11 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from bids_app.learning.cleaning import Cleaning, centre, gather
-from bids_app.learning.estimator import Estimator
 from bids_app.learning.model import CrossValidation
 from bids_app.learning.runner import Arrays, Runner
 from bids_app.learning.split import People, Split
 from bids_app.learning.svm.calibration import calibrated
+from bids_app.learning.svm.classifier import SupportVectorClassifier
 from bids_app.learning.svm.components import residual_gram
 from bids_app.learning.svm.grid import from_table
 from bids_app.learning.validation import stored
@@ -27,10 +27,8 @@ PEOPLE_AT_ONCE = 96
 _PERMUTATIONS_A_TASK = 25
 
 
-class SingleUnitClassifier(Estimator):
+class WholeGramSVC(SupportVectorClassifier):
     """An SVM on all features, tuned from their Gram matrix, with probabilities and a pattern."""
-
-    gram_type: ClassVar[type[np.floating]]
 
     @abstractmethod
     def tune(self, gram: np.ndarray, training: Split, folds: np.ndarray) -> Arrays:
@@ -47,15 +45,16 @@ class SingleUnitClassifier(Estimator):
     def train(self, features: np.ndarray, training: Split, runner: Runner) -> CrossValidation:
         gram = self._gram(features, training, runner)
         repeats, folds, people = training.folds.inner.shape
-        task = partial(tune_fold, clone(self), gram, training)
+        task = partial(tune_fold, clone(self), gram, training.alone)
         final, *outer = runner.map(task, range(1 + repeats * folds))
-        self._record_fit(features, training, from_table(final["winner"][None]))
+        self.hyperparameters_ = from_table(final["winner"][None])
         self._slope, self._intercept = float(final["slope"]), float(final["intercept"])
         self._cleaning = Cleaning.fit(features, training, np.arange(features.shape[1]))
         products = residual_gram(gram, training.confounds, people, extrapolate=False)
         self._keep(features, training, products, final)
         fitted = np.einsum("pq,q->p", self._kernel(products), final["coefficients"])
         self.pattern_ = self._pattern(features, training, fitted)
+        self._record_fit(features, training)
         # Folds with different winners decide on different scales. On the final model's scale they
         # can be pooled, and `probabilities` gives each person their own fold's calibration.
         decisions = np.array([fit["decisions"] * fit["slope"] / self._slope for fit in outer])
@@ -95,7 +94,6 @@ class SingleUnitClassifier(Estimator):
     def to_arrays(self) -> Arrays:
         return {
             **super().to_arrays(),
-            **self._cleaning.to_arrays(),
             "weights": self._weights,
             "intercept": np.array(self._intercept),
             "calibration_slope": np.array(self._slope),
@@ -105,7 +103,6 @@ class SingleUnitClassifier(Estimator):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         model = super().from_arrays(arrays)
-        model._cleaning = Cleaning.from_arrays(arrays)
         n_features, is_rbf = model.n_features_in_, model.hyperparameters_[0].gamma
         stored(arrays, "columns", n_features)
         model._weights = stored(arrays, "weights", 0 if is_rbf else n_features)
@@ -115,14 +112,12 @@ class SingleUnitClassifier(Estimator):
         return model
 
     def _gram(self, features: np.ndarray, training: Split, runner: Runner) -> np.ndarray:
+        """On this machine's threads, as the parts would be too large to send or to store."""
         shares = np.array_split(np.arange(features.shape[1]), _GRAM_TASKS)
-        parts = runner.map(
-            partial(gram_part, self.gram_type),
-            range(_GRAM_TASKS),
-            lambda part: gather(features, training.rows, shares[part]),
-            progress=0,
+        task = partial(gram_part, features, training.rows, shares)
+        return np.asarray(
+            sum(part["gram"] for part in Runner(runner.n_jobs).map(task, range(_GRAM_TASKS)))
         )
-        return np.asarray(sum(part["gram"] for part in parts))
 
     def _keep(
         self, features: np.ndarray, training: Split, products: np.ndarray, final: Arrays
@@ -169,19 +164,21 @@ class SingleUnitClassifier(Estimator):
         return self._weighted_sum(features, training, weights).astype(np.float32)
 
 
-def gram_part(gram_type: type[np.floating], part: int, columns: np.ndarray) -> Arrays:
-    """Return the inner products of the centred training rows over one share of the columns."""
-    gram = np.zeros((len(columns), len(columns)), dtype=gram_type)
-    for start in range(0, columns.shape[1], COLUMNS_AT_ONCE):
-        block = columns[:, start : start + COLUMNS_AT_ONCE].copy()
+def gram_part(
+    features: np.ndarray, rows: np.ndarray, shares: list[np.ndarray], part: int, _: np.ndarray
+) -> Arrays:
+    """Return the inner products of the centred rows over one share of the columns."""
+    gram = np.zeros((len(rows), len(rows)))  # in float64, as the projection inverts it
+    for start in range(0, len(shares[part]), COLUMNS_AT_ONCE):
+        block = gather(features, rows, shares[part][start : start + COLUMNS_AT_ONCE])
         centre(block)
-        block = block.astype(gram_type, copy=False)
+        block = block.astype(float)
         gram += block @ block.T
     return {"gram": gram}
 
 
 def tune_fold(
-    model: SingleUnitClassifier, gram: np.ndarray, training: Split, item: int, _: np.ndarray
+    model: WholeGramSVC, gram: np.ndarray, training: Split, item: int, _: np.ndarray
 ) -> Arrays:
     """Tune the final model (item 0), or the model of one outer fold."""
     plan = training.folds
@@ -191,7 +188,7 @@ def tune_fold(
 
 
 def score_permutations(
-    model: SingleUnitClassifier,
+    model: WholeGramSVC,
     gram: np.ndarray,
     training: Split,
     labels: np.ndarray,

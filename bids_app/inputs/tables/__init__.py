@@ -1,0 +1,1 @@
+"""Tables of features: one row for each person."""

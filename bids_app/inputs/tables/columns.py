@@ -1,0 +1,44 @@
+"""Which columns of a table are features."""
+
+import logging
+
+import pandas as pd
+
+from bids_app.errors import InputError
+from bids_app.formats.feature_space import FeatureSpace
+from bids_app.formats.text_tables import column_key
+from bids_app.inputs.phenotypes.files import ID_COLUMNS, SESSION_COLUMNS, USUAL_COLUMNS
+from bids_app.inputs.phenotypes.values import listing, names_groups
+from bids_app.settings import StudySettings
+
+logger = logging.getLogger(__name__)
+
+
+def feature_columns(table: pd.DataFrame, settings: StudySettings, where: str) -> list[str]:
+    """Return the columns of numbers, less those that describe people rather than their brains."""
+    if len(twice := table.columns[table.columns.duplicated()]):
+        raise InputError(f"{where} has two columns named {twice[0]!r}. Rename one.")
+    named = [*(settings.confounds or ()), *(settings.match or ())]
+    for dataset in settings.datasets:
+        own = dataset.table
+        named += filter(None, [own.id_column, own.target, own.age_column, own.family_column])
+        named += filter(None, [dataset.sample_column, *dataset.inclusion.keep])
+    about_people = set(map(column_key, (*ID_COLUMNS, *SESSION_COLUMNS, *USUAL_COLUMNS, *named)))
+    columns = [
+        name
+        for name in table.select_dtypes(["number", "bool"])
+        if column_key(name) not in about_people and not names_groups(name)
+    ]
+    if not columns:
+        raise InputError(
+            f"{where} has no column of numbers besides the ids, the target and the confounds; it "
+            f"has {listing(table.columns, 20)}. Give one column for each feature."
+        )
+    if others := table.columns.difference(columns, sort=False).tolist():
+        logger.info("Columns of %s that are not features: %s.", where, listing(others, 20))
+    return columns
+
+
+def in_order_of(space: FeatureSpace, columns: list[str]) -> list[str]:
+    """Return a space's own columns if these include them. Otherwise it will say what differs."""
+    return list(space.columns) if space.columns and set(space.columns) <= set(columns) else columns

@@ -1,0 +1,114 @@
+"""A hash of a user's estimator that changes with its parameters and with its code."""
+
+import hashlib
+import io
+import pickle
+import secrets
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+_INSTALLED = (
+    *{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")},
+    str(Path(__file__).parents[1]),
+)
+_BOOKKEEPING = (
+    "__dict__",
+    "__weakref__",
+    "__doc__",
+    "__slotnames__",
+    "__firstlineno__",
+    "_abc_impl",
+)
+
+
+def fingerprint(estimator: Any) -> str:
+    stream = io.BytesIO()
+    try:
+        _Describer(stream).dump(estimator)
+    except Exception:  # what cannot be described is never taken for the same again
+        return secrets.token_hex()
+    return hashlib.sha256(stream.getvalue()).hexdigest()
+
+
+def is_users_code(module: ModuleType | None) -> bool:
+    """Whether a module is a script, a notebook or a file of the user's, rather than a library."""
+    if module is None or module.__name__ == "__main__":
+        return True
+    file = getattr(module, "__file__", None)
+    return bool(file) and not str(file).startswith(_INSTALLED) and "site-packages" not in str(file)
+
+
+class _Describer(pickle.Pickler):
+    """Pickles code by its content, where `pickle` would only give its name. It is never loaded."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self._described: set[int] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        if (
+            not isinstance(
+                value,
+                type | FunctionType | ModuleType | CodeType | property | classmethod | staticmethod,
+            )
+            or value is tuple
+        ):
+            return NotImplemented
+        is_new = id(value) not in self._described  # code can refer to itself
+        self._described.add(id(value))
+        return tuple, ([getattr(value, "__name__", ""), *(_content(value) if is_new else ())],)
+
+
+def _content(value: Any) -> Iterator[Any]:
+    if isinstance(value, property):
+        yield value.fget
+    elif isinstance(value, classmethod | staticmethod):
+        yield value.__func__
+    elif isinstance(value, CodeType):
+        yield from (value.co_code, value.co_consts, value.co_names)
+        # A file beside it may be imported only when the function runs.
+        beside = (
+            Path(value.co_filename).with_name(f"{name}.py") for name in value.co_names if name
+        )
+        yield [path.read_bytes() for path in beside if path.is_file()]
+    else:
+        module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
+        yield from _own_content(value) if is_users_code(module) else _library_content(module)
+
+
+def _own_content(value: type | FunctionType | ModuleType) -> Iterator[Any]:
+    if isinstance(value, FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        yield from (value.__code__, value.__defaults__, value.__kwdefaults__, cells)
+        yield {
+            name: value.__globals__[name]
+            for name in _names(value.__code__)
+            if name in value.__globals__
+        }
+    elif isinstance(value, ModuleType):
+        yield {name: member for name, member in vars(value).items() if not name.startswith("__")}
+    else:
+        # scikit-learn adds the set_*_request methods, which follow from the others.
+        members = {
+            k: v
+            for k, v in vars(value).items()
+            if k not in _BOOKKEEPING and not k.endswith("_request")
+        }
+        yield from (value.__bases__, members)
+
+
+def _library_content(module: Any) -> Iterator[Any]:
+    yield str(getattr(sys.modules[module.__name__.partition(".")[0]], "__version__", ""))
+    if (file := getattr(module, "__file__", None)) and file.endswith(".py"):
+        yield hashlib.sha256(Path(file).read_bytes()).digest()
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (
+        name for const in code.co_consts if isinstance(const, CodeType) for name in _names(const)
+    )
+    return [*code.co_names, *inner]
