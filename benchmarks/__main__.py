@@ -6,7 +6,7 @@ import sys
 
 NAMES = (
     *("training", "training_limits", "extraction", "loading", "gray_matter", "interface"),
-    *("whole_brain", "calibration", "study"),
+    *("ridge", "whole_brain", "calibration", "study", "consortium", "memory"),
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

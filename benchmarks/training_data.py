@@ -39,7 +39,7 @@ def simulated(n_people: int, seed: int = 0, n_edges: int = 435, share: float = 0
     components += np.outer(ages - 50, age_effect) / 17 / np.linalg.norm(age_effect)
     rotation = np.linalg.qr(random.normal(size=(n_edges, n_edges)))[0]
     edges = 0.2 + 0.2 * (components * np.sqrt(variances / variances.mean())) @ rotation
-    return Parcel(edges.astype(np.float32), labels, ages)
+    return Parcel(np.tanh(edges).astype(np.float32), labels, ages)
 
 
 def real(test_data: Path, parcel: int, n_people: int | None = None) -> Parcel:

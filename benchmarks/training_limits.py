@@ -10,7 +10,9 @@ from benchmarks.training_data import simulated
 from benchmarks.training_reference import pipeline
 from bids_app.learning.estimator import nested_cv
 from bids_app.learning.models.parcelwise import ParcelwiseSVC
+from bids_app.learning.split import FoldPlan, People, Split
 from bids_app.resources import MB
+from bids_app.targets.classes import Classes
 
 
 def run(quick: bool = False) -> None:
@@ -35,7 +37,13 @@ def growth(sizes: tuple[int, ...], n_parcels: int = 2) -> None:
         model.fit(X, parcel.labels, parcel.ages)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        estimate = sum(model.memory(*X.shape))
+        people = People.in_order(parcel.ages[:, None], labels=parcel.labels)
+        split = Split(
+            **vars(people),
+            target=Classes("y", ("0", "1")),
+            folds=FoldPlan.search_only(people.rows % 5),
+        )
+        estimate = sum(model.memory(split, X.shape[1]))
         speed = f"{took:.3f} | {1e9 * took / n_people**2:.0f}"
         print(f"| {n_people:,} | {speed} | {peak / MB:.0f} | {estimate / MB:.0f} |", flush=True)
 

@@ -31,10 +31,10 @@ class ModelDescription:
     # The values of each confound that is text, in the order in which they were encoded.
     confound_levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     top_units: tuple[int, ...] = ()  # the units of the top 10% in cross-validation
-    lacked_units: tuple[int, ...] = ()  # those that the training people did not have
     cv_accuracy: tuple[float, ...] = ()  # one for each unit; NaN without cross-validation
     denoising: tuple[str, ...] = ()
     made_with: Mapping[str, str] = field(default_factory=dict)  # task, space, prior cleaning ...
+    lacked_units: tuple[int, ...] = ()  # those that the training people did not have
 
     @property
     def making(self) -> dict[str, str]:

@@ -65,6 +65,8 @@ def as_target(y: ArrayLike, n_people: int, has_classes: bool) -> tuple[np.ndarra
     """Return each person's value, and the classes in sorted order if there are any."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if n_people < 2:
+        raise InputError("Nothing can be learnt from one sample, which is one person.")
     is_column = np.asarray(y).shape == (n_people, 1)
     values = one_per_person(column_or_1d(y, warn=True) if is_column else y, n_people, "y")
     if not has_classes:

@@ -30,7 +30,7 @@ def study(n=120, seed=0):
     y, ages = random.permutation(n) < n // 2, random.uniform(20, 70, n)
     X = random.normal(size=(n, N_EDGES)) + np.outer(ages, random.normal(size=N_EDGES)) / 50
     X[:, parcel_edges(3, N_EDGES)] += 0.7 * y[:, None]
-    return X.astype(np.float32), y, ages
+    return (X / 10).astype(np.float32), y, ages
 
 
 def training_set(y, ages, rows=None, repeats=1):
@@ -62,6 +62,7 @@ def test_an_effect_carried_only_by_age_vanishes():
     y = np.arange(300) % 2 == 0
     ages = random.normal(40 + 15 * y, 8)
     X = random.normal(size=(300, N_EDGES)) + np.outer(ages, random.normal(size=N_EDGES)) / 10
+    X /= abs(X).max()
     assert nested_cv(ParcelwiseSVC(), X, y, folds=5, repeats=1).mean() > 0.75
     cleaned = nested_cv(ParcelwiseSVC(), X, y, ages, folds=5, repeats=1).mean()
     assert cleaned == pytest.approx(0.5, abs=0.04)
@@ -202,7 +203,7 @@ def test_scikit_learn_conventions():
     assert clone(model).get_params() == model.get_params()
     with pytest.raises(InputError, match="0 confounds a person, got 1"):
         model.predict(X, np.ones(120))
-    with pytest.raises(InputError, match="66 features a person, got 55"):
+    with pytest.raises(InputError, match=r"55 features.*expecting 66"):
         model.predict(X[:, :55])
     with pytest.raises(InputError, match="not one of the classes"):
         model.score(X, codes + 1)
@@ -211,7 +212,7 @@ def test_scikit_learn_conventions():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"X": np.ones((120, 4, 5))}, r"got \(120, 4, 5\)"),
+        ({"X": np.ones((120, 4, 5))}, r"dim 3.*\(people, parcels, parcels\)"),
         ({"X": np.ones((120, 65))}, "not the upper triangle"),
         ({"X": np.full((120, 66), np.inf)}, "infinite value in row 0"),
         ({"X": np.triu(np.ones((120, 5, 5))).transpose(0, 2, 1)}, "not symmetric"),
@@ -243,7 +244,8 @@ def test_the_memory_estimate_is_a_close_upper_bound():
     model.fit(X, parcel.labels, parcel.ages)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < sum(model.memory(*X.shape)) < 2 * peak
+    training = training_set(parcel.labels, parcel.ages, repeats=0)
+    assert peak < sum(model.memory(training, X.shape[1])) < 2 * peak
 
 
 def test_it_compiles_with_no_cache_folder_and_for_a_plain_cpu(tmp_path):

@@ -14,7 +14,6 @@ from scipy.spatial.distance import cdist, squareform
 from scipy.special import expit
 
 from bids_app import load_model
-from bids_app.registry import MODELS
 
 RANDOM = np.random.default_rng(0)
 EDGES = np.array([squareform(np.corrcoef(x), checks=False) for x in RANDOM.normal(size=(8, 6, 20))])
@@ -133,10 +132,6 @@ def test_a_version_1_model_predicts_as_it_did(tmp_path, kind):
     np.testing.assert_allclose(decisions, expected, atol=1e-4)
     assert model.predict(EDGES, AGE).tolist() == CLASSES[(expected > 0).astype(int)].tolist()
     assert model.description_.confounds == ("age",)
-    assert model.description_.space.kind in model.feature_kinds
+    assert model.description_.describes(model)
     if "calibration_slope" in arrays:
         np.testing.assert_allclose(model.probabilities(decisions), expit(SLOPE * expected), 1e-3)
-
-
-def test_every_kind_of_model_has_such_a_file(tmp_path):
-    assert {load_version_1(tmp_path, *kind()[:2]).name for kind in VERSION_1} == set(MODELS)

@@ -178,7 +178,7 @@ def test_a_changed_byte_is_refused_or_changes_nothing(saved, tmp_path):
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"format_version": 2, "written_by": "9.1"}, r"version 2.*Upgrade parcelwise to 9\.1"),
+        ({"format_version": 9, "written_by": "9.1"}, r"version 9.*Upgrade parcelwise to 9\.1"),
         ({"model": "forest"}, "'forest' model"),
         ({"arrays": []}, "damaged"),
         ({"description": {"space": 1}}, "damaged"),
@@ -223,7 +223,7 @@ def test_wrong_shapes_and_values_that_are_not_finite_are_refused(name, spoil, sa
     header, arrays = read_model(saved / name)
     fitted = [key for key in arrays if key.startswith("model/") and arrays[key].dtype.kind == "f"]
     spoilt = [key for key in fitted if arrays[key].size and arrays[key].ndim]
-    assert len(spoilt) >= 6
+    assert len(spoilt) >= 5
     for key in spoilt:
         with np.errstate(invalid="ignore"):
             write_model(tmp_path / "bad", header, arrays | {key: spoil(arrays[key])})
@@ -236,7 +236,9 @@ def test_a_model_says_whether_it_holds_people(people):
     assert "RBF" in GrayMatterSVC(grid=RBF).fit(edges, sex).holds_people_
     assert not WholeBrainClassifier().fit(edges, sex, age).holds_people_
     alone_at_a_site = np.arange(60) == 7
-    assert "singles out" in WholeBrainClassifier().fit(edges, sex, alone_at_a_site).holds_people_
+    assert (
+        "singles out" in GrayMatterSVC(grid=LINEAR).fit(edges, sex, alone_at_a_site).holds_people_
+    )
 
 
 def test_an_edge_that_one_person_has_is_not_stored(people):

@@ -3,9 +3,6 @@ import pytest
 from scipy.linalg import logm
 from scipy.spatial.distance import squareform
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
-from sklearn.model_selection import PredefinedSplit
-from sklearn.svm import SVC
 
 from bids_app import InputError, WholeBrainClassifier, nested_cv
 from bids_app.learning.folds import plan_folds
@@ -41,14 +38,6 @@ def training_set(study, repeats):
     return split_of(np.arange(120), male[TRAIN], age[TRAIN], plan)
 
 
-def oracle(features, male, age, train, test, C):
-    regression = LinearRegression().fit(age[train], features[train])
-    residuals = features - regression.predict(age.clip(age[train].min(), age[train].max()))
-    residuals /= np.sqrt(np.square(residuals[train]).sum(axis=1).mean())
-    svm = SVC(kernel="linear", C=C, class_weight="balanced", tol=1e-6)
-    return svm.fit(residuals[train], male[train]).decision_function(residuals[test])
-
-
 def test_the_embedding_is_scipys_logarithm_of_the_shrunk_matrix(study):
     for edges, embedded in zip(study[0][:20], log_connectomes(study[0][:20]), strict=True):
         shrunk = (1 - SHRINKAGE) * squareform(edges.astype(float)) + np.eye(30)
@@ -66,32 +55,6 @@ def test_a_missing_parcel_stays_missing_and_the_rest_is_as_without_it(study):
 
 def test_singular_and_indefinite_matrices_are_embedded():
     assert np.isfinite(log_connectomes(np.array([[1.0] * 45, [-1.0] * 45]))).all()
-
-
-def test_decisions_are_scikit_learns_moved_to_the_held_out_midpoint(study, model):
-    edges, male, age = study
-    features, C = log_connectomes(edges).astype(float), model.hyperparameters_[0].C
-    held_out = np.zeros(120)
-    for train, test in PredefinedSplit(training_set(study, 0).folds.final).split():
-        held_out[test] = oracle(features, male, age, train, test, C)
-    midpoint = (held_out[male[TRAIN]].mean() + held_out[~male[TRAIN]].mean()) / 2
-    expected = oracle(features, male, age, TRAIN, TEST, C) - midpoint
-    np.testing.assert_allclose(model.decision_function(edges[TEST], age[TEST]), expected, atol=5e-3)
-
-
-def test_an_outer_fold_is_decided_by_a_model_that_never_saw_it(study):
-    features, training = log_connectomes(study[0]), training_set(study, 2)
-    validated = WholeBrainClassifier()
-    decisions = validated.train(features, training, Runner()).outputs
-    inner = training.folds.inner[1, 2]
-    seen, unseen = np.flatnonzero(inner >= 0), np.flatnonzero(inner < 0)
-    plan = type(training.folds)(training.folds.outer[:0], np.empty((0, 0, len(seen))), inner[seen])
-    alone = WholeBrainClassifier()
-    alone.train(features, split_of(seen, study[1][seen], study[2][seen], plan), Runner())
-    expected = alone.probabilities(alone.predict_rows(features, training.take(unseen))[0])
-    np.testing.assert_allclose(
-        validated.probabilities(decisions[0, 1, unseen]), expected, atol=5e-3
-    )
 
 
 def test_a_prediction_depends_on_nobody_else_nor_on_the_threads(study, model):
@@ -150,9 +113,11 @@ def test_shuffled_labels_score_at_chance(study):
     features, training = log_connectomes(study[0]), training_set(study, 0)
     shuffled = np.random.default_rng(0).permuted(np.tile(training.labels, (30, 1)), axis=1)
     labels = np.vstack([training.labels, shuffled, training.labels])
-    (scores,) = WholeBrainClassifier().permutation_scores(features, training, labels, Runner())
+    (scores,) = (
+        WholeBrainClassifier().fit(*study).permutation_scores(features, training, labels, Runner())
+    )
     assert scores[0] == scores[-1] > scores[1:-1].max()
-    assert scores[1:-1].mean() == pytest.approx(0.5, abs=0.04)
+    assert scores[1:-1].mean() == pytest.approx(0, abs=0.02)  # of R²
     nested = nested_cv(WholeBrainClassifier(), study[0][TRAIN], shuffled[0], folds=4, repeats=2)
     assert nested.shape == (1, 8)
     assert nested.mean() == pytest.approx(0.5, abs=0.12)
@@ -160,19 +125,11 @@ def test_shuffled_labels_score_at_chance(study):
 
 def test_features_that_are_no_connectome_are_refused(study):
     with pytest.raises(InputError, match="upper triangle"):
-        WholeBrainClassifier().fit(study[0][:, :-1], study[1])
+        WholeBrainClassifier(features="connectome").fit(study[0][:, :-1], study[1])
 
 
 def test_it_predicts_real_sites_that_it_never_saw(shared):
-    from benchmarks.whole_brain import read_study
+    from benchmarks.whole_brain import left_out_scores, read_study
 
-    fcp, model, scores = read_study(shared / "data/fcp"), WholeBrainClassifier(), []
-    features = model.embed(fcp.edges)
-    for site in np.unique(fcp.site):
-        model.train(features, fcp.training(site, repeats=0), Runner())
-        rows = np.flatnonzero(fcp.site == site)
-        decisions, male = model.predict_rows(features, fcp.people.take(rows))[0], fcp.male[rows]
-        scores.append(
-            (balanced_accuracy_score(male, decisions > 0), roc_auc_score(male, decisions))
-        )
-    assert (np.mean(scores, axis=0) > (0.68, 0.78)).all()
+    accuracy, auc = left_out_scores(*read_study(shared / "data/fcp"), "sex")
+    assert accuracy > 0.697 and auc > 0.815

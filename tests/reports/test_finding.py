@@ -20,6 +20,7 @@ def results(**rows):
         "warnings": [],
         "design": "cross-sample",
         "target": "sex",
+        "target_type": "classes",
         "classes": ["f", "m"],
         "models": ["whole-brain"],
         "samples": ["A", "B"],
@@ -29,13 +30,14 @@ def results(**rows):
         "grids": {"A": [candidate._asdict() for candidate in candidates()]},
     }
     tables = {name: as_declared(name, pd.DataFrame(rows.get(name)), "fm") for name in COLUMNS}
+    tables["summary"]["above_chance"] = above_chance(tables["summary"], 0.5)
     return Layout(Results(record, tables, FeatureSpace(kind="connectome", name="Own")))
 
 
 def score(test, accuracy, margin=0.05, **more):
     interval = {"ci_low": accuracy - margin, "ci_high": accuracy + margin}
     key = {"model": "whole-brain", "train": "A", "test": test, "unseen": test == "B"}
-    return {"mean_accuracy": accuracy, "balanced_accuracy": accuracy} | key | interval | more
+    return {"score": accuracy, "balanced_accuracy": accuracy} | key | interval | more
 
 
 def text(finding):

@@ -30,7 +30,7 @@ def test_the_numbers_shown_are_those_of_the_tables(demo, open_page, cells):
         ("parcelwise", "Top 10%", "top10_accuracy"),
         ("parcelwise", "Optimistic", "top10_optimistic"),
         ("parcelwise", "CI low", "ci_low"),
-        ("whole-brain", "Accuracy", "mean_accuracy"),
+        ("whole-brain", "Score", "mean_accuracy"),
         ("whole-brain", "CI high", "ci_high"),
     ]:
         shown = {
@@ -129,7 +129,7 @@ def test_gray_matter_stands_beside_head_size(gray_matter_demo, open_page):
     finding = page.inner_text("#finding")
     assert f"{held_out.mean_accuracy:.1%}" in finding
     assert "head size (TIV) alone" in finding
-    assert page.get_by_alt_text("ROC curves").count() == 1
-    assert page.get_by_alt_text("Activation pattern").count() == 1
+    assert page.get_by_alt_text("ROC curves").count() == 2
+    assert page.get_by_alt_text("Activation pattern").count() == 2
     assert "Flint C" in page.inner_text("#methods")
     assert "Wiersch" not in page.inner_text("#methods")

@@ -45,7 +45,9 @@ def plan(*samples, external=(), duplicates=(), **options):
         duplicates=pd.DataFrame(duplicates, columns=["first", "second"]),
     )
     settings = StudySettings(nprocs=1, mem_mb=1, datasets=(), **options)
-    design = Plan(Study(cohort, with_defaults(settings, len(samples) - len(external))))
+    design = Plan(
+        Study(cohort, with_defaults(settings, len(samples) - len(external), cohort.target))
+    )
     splits = list(DESIGNS[design.settings.design](design))
     design.explain_absences(splits)
     return design, {split.name: split for split in splits}

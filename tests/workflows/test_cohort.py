@@ -100,7 +100,7 @@ def test_covariates_are_numbers_or_text(root):
         ({}, ("--external", "Oulu"), [], "The samples are data"),
         ({"participant_id": list("wxyz")}, (), [], "Nobody.*--id-column"),
         ({"kin": "n/a"}, ("--family-column", "kin"), [], "'kin'.*is empty"),
-        ({"group": list("abca")}, ("--target", "group"), [], "two values.*a, b, c"),
+        ({"group": list("1231")}, ("--target", "group"), [], "1, 2, 3.*--target-type"),
     ],
 )
 def test_what_cannot_work_names_the_remedy(root, columns, options, covariates, message):

@@ -147,8 +147,8 @@ def test_changing_the_test_people_changes_no_model(simulated, results, tmp_path)
     people.loc[external, "sex"] = people.sex[external].sample(frac=1, random_state=0).values
     write_connectomes(tmp_path / "study", people[:-3], edges[:-3])
     changed = group(tmp_path / "study", tmp_path / "out", *BY_SITE, "--save-training-data")
-    pattern = "*/*train-compound*.npz"
-    assert contents(changed, pattern) == contents(results, pattern)
+    for pattern in ("*/*train-compound.npz", "*/*train-compound-matched.npz"):
+        assert contents(changed, pattern) == contents(results, pattern)
     assert contents(changed, "summary.tsv") != contents(results, "summary.tsv")
 
 
@@ -281,7 +281,7 @@ def test_external_samples_of_one_class_or_three_people_are_explained(simulated, 
     folder = group(tmp_path / "study", tmp_path / "out", *options)
     notes = " ".join(read_record(folder)["notes"])
     assert "Everyone in women is female" in notes and "three has only 1 labelled male" in notes
-    assert "Nobody from X is included: all are male" in notes
+    assert "Everyone in X is male" in notes
     women = read_table(folder, "accuracy").query("test == 'women'")
     assert women.recall_female.notna().all() and women.balanced_accuracy.isna().all()
 
@@ -295,7 +295,7 @@ def test_hostile_sample_names_do_no_harm(simulated, tmp_path):
     summary = read_table(folder, "summary")
     assert not summary.duplicated(["train", "test"]).any()
     assert {"../x", "=1+1"} < set(summary.train) and summary.test.nunique() == 5
-    assert len(list(tmp_path.rglob("model-*"))) == len(list(folder.glob("models/*"))) == 6
+    assert len(list(tmp_path.rglob("model-*"))) == len(list(folder.glob("models/*"))) == 9
     assert "\t=" not in (folder / "summary.tsv").read_text()
 
 

@@ -30,7 +30,7 @@ def test_changing_the_gray_matter_holdout_changes_no_model(real_dataset, tmp_pat
     gray, search = ["--features", "gray-matter"], ["--search-steps", "12"]
     level("participant", data, tmp_path / "first", *gray)
     first = level("group", data, tmp_path / "first", *gray, *search)
-    assert list(read_table(first, "summary").test) == ["holdout"]
+    assert list(read_table(first, "summary").test) == ["holdout"] * 2
     assert "tiv" in set(read_table(first, "baselines").baseline)
 
     held = read_table(first, "participants").query("holdout == 'test'").participant_id.tolist()

@@ -229,10 +229,13 @@ def test_training_and_applying_agree_on_the_same_target(root, model):
     save_dataset(new, 12, 50, smoker=[1, 2] * 6, ill=[0, 1] * 6)
     warnings = read_record(group(new, "--apply", path, "--target", "smoker", out="a"))["warnings"]
     assert "ill for the model, smoker for new" in warnings[0] and "without Levels" in warnings[1]
-    for options, cause in (([], "must have two values"), (["--target", "sex"], "targets differ")):
+    for options, cause in (
+        ([], "as 1 or 2, but there is also 0"),
+        (["--target", "sex"], "targets differ"),
+    ):
         with pytest.raises(InputError, match=cause):
             group(new, "--apply", path, *options, out="b")
-    with pytest.raises(InputError, match="must have two values"):
+    with pytest.raises(InputError, match="--target-type"):
         load(root, "--datasets", f"new={new}", "--target", "ill")
 
 

@@ -105,7 +105,11 @@ class Plan:
     def shortfall(self, people: pd.Index, folds: int) -> str:
         """Say why these people cannot fill so many folds, if they cannot."""
         table, target = self.roster.loc[people], self.cohort.target
-        labels, needed = self.cohort.labels(people), folds * target.fewest_in_a_fold
+        # Without one of two folds, the rest must still fill the two of a search.
+        labels, needed = (
+            self.cohort.labels(people),
+            max(folds * target.fewest_in_a_fold, 4 * (folds == 2)),
+        )
         strata = range(len(target.counts(labels)))
         counts = [table["family"][target.strata(labels) == one].nunique() for one in strata]
         if min(counts) >= needed:

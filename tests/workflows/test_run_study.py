@@ -1,0 +1,124 @@
+"""`run_study` on arrays, against the command."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import squareform
+
+from bids_app import InputError, Results, run_study
+from bids_app.cli.main import run
+from bids_app.simulation.connectomes import simulate_connectomes, write_connectomes
+from bids_app.simulation.people import Site, simulate_people
+from bids_app.simulation.signals import SexEffect
+
+QUICK = {"folds": 3, "repeats": 1, "inner_folds": 2, "sample_column": "site"}
+FLAGS = ["--folds", "3", "--repeats", "1", "--inner-folds", "2", "--sample-column", "site"]
+
+
+@pytest.fixture(scope="module")
+def study():
+    people = simulate_people(
+        [Site("A", 50, families=True), Site("B", 40), Site("C", 36), Site("X", 30)]
+    )
+    edges = simulate_connectomes(people, 12, SexEffect(planted=[3], size=5)).round(6)
+    people["group"] = np.where(
+        people.sex == "male", "men", np.where(people.age > 33, "older", "younger")
+    )
+    return edges, people
+
+
+@pytest.mark.parametrize("target", ["sex", "age", "group"])
+def test_it_gives_the_commands_tables_and_folder(target, study, tmp_path):
+    edges, people = study
+    write_connectomes(tmp_path / "dataset", people, edges)
+    options = ["--target", target, "--external", "X", "--permutations", "9", *FLAGS]
+    run([str(tmp_path / "dataset"), str(tmp_path / "out"), "group", *options])
+    theirs, ours = tmp_path / "out/group/main", tmp_path / "saved"
+    order = np.random.default_rng(0).permutation(len(people))
+    results = run_study(
+        edges[order], people.iloc[order], target=target, external="X", permutations=9, **QUICK
+    )
+    results.save(ours)
+    for pattern in ("*", "models/*"):
+        assert {p.name for p in ours.glob(pattern)} == {p.name for p in theirs.glob(pattern)}
+    loaded, expected = Results.load(ours), Results.load(theirs)
+    for name, table in loaded.tables.items():
+        named = ["parcel", "network"]  # arrays have no names
+        pd.testing.assert_frame_equal(
+            *(t.drop(columns=named, errors="ignore") for t in (table, expected.tables[name]))
+        )
+        assert table.shape == results.tables[name].shape
+    assert loaded.models.keys() == results.models.keys()
+    unseen = results.scores.query("train == 'all'")
+    assert len(unseen) and (unseen.score > results.target.chance).all()
+
+
+@pytest.mark.parametrize("target", ["sex", "age", "group"])
+def test_a_saved_model_predicts_arrays_as_it_did_in_its_study(target, study, tmp_path):
+    edges, people = study
+    results = run_study(edges, people, target=target, external="X", models=["whole-brain"], **QUICK)
+    results.save(tmp_path / "main")
+    new = (people.site == "X").to_numpy()
+    applied = run_study(
+        edges[new], people[new], apply=tmp_path / "main/models/model-whole-brain_train-all.npz"
+    )
+    applied.save(tmp_path / "applied")
+    expected = results.tables["predictions"].query("train == 'all'")
+    assert applied.tables["predictions"].predicted.tolist() == expected.predicted.tolist()
+    assert applied.scores.score.item() == results.scores.query("train == 'all'").score.item()
+
+
+def test_every_form_of_the_arrays_gives_one_answer_and_nothing_is_written(
+    study, tmp_path, monkeypatch
+):
+    edges, people = study
+    squares = np.array([squareform(row) + np.eye(12) for row in edges])
+    np.save(tmp_path / "edges.npy", edges)
+    np.save(tmp_path / "squares.npy", squares)
+    monkeypatch.chdir(tmp_path)
+    options = QUICK | {"models": ["whole-brain"], "confounds": [], "match": []}
+    expected = run_study(edges, people, **options).tables["predictions"]
+    for features in (squares, *(np.load(path, mmap_mode="r") for path in tmp_path.iterdir())):
+        found = run_study(features, people.set_index("participant_id"), **options)
+        pd.testing.assert_frame_equal(found.tables["predictions"], expected)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_table_never_gives_away_the_target_or_a_confound(study, tmp_path):
+    people = study[1].assign(iq=lambda p: np.random.default_rng(0).normal(100, 15, len(p)))
+    volumes = pd.DataFrame(np.random.default_rng(1).normal(5000, 300, (len(people), 6))).add_prefix(
+        "v"
+    )
+    results = run_study(volumes.join(people), people, target="iq", **QUICK)
+    assert set(results.space.columns) == {"twin", *volumes}
+    assert not results.scores.above_chance.any()
+    results.save(tmp_path / "main")
+    model = tmp_path / "main/models/model-whole-brain_train-all.npz"
+    first, second = (
+        run_study(table, people, apply=model)
+        for table in (volumes.join(people), people.join(volumes.iloc[:, ::-1]))
+    )
+    pd.testing.assert_frame_equal(first.tables["predictions"], second.tables["predictions"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X, p: (X[1:], p, {}), "155 rows and `people` has 156"),
+        (lambda X, p: (X[:, 1:], p, {}), "go in a DataFrame"),
+        (lambda X, p: (3 * X, p, {}), "does not hold correlations"),
+        (lambda X, p: (X, p.to_numpy(), {}), "must be a DataFrame"),
+        (lambda X, p: (X, p.assign(participant_id="a"), {}), "has 'a' twice"),
+        (lambda X, p: (pd.DataFrame(X)[::-1], p, {}), "different orders"),
+        (lambda X, p: (X, p, {"confound": ["age"]}), "Did you mean confounds"),
+        (lambda X, p: (X, p, {"task": "rest"}), "about folders"),
+        (lambda X, p: (X, p, {"folds": 1}), "folds: expected a whole number from 2"),
+        (lambda X, p: (X, p, {"target": "iq"}), "no column 'iq'.*`target`"),
+        (lambda X, p: (X, p, {"models": {"forest": None}}), "has no 'forest'"),
+        (lambda X, p: (X, p, {"models": ["parcelwise"], "target": "age"}), "two classes"),
+    ],
+)
+def test_bad_input_names_the_cause(change, message, study):
+    features, people, options = change(*study)
+    with pytest.raises(InputError, match=message):
+        run_study(features, people, **options)
