@@ -34,7 +34,7 @@ def run(quick: bool = False) -> None:
     if find_spec("himalaya"):
         import himalaya.ridge
 
-        peers["himalaya"] = lambda: himalaya.ridge.RidgeCV(ALPHAS)
+        peers["himalaya"] = lambda: himalaya.ridge.RidgeCV(ALPHAS, solver_params={"warn": False})
     print(
         "| People | Nested CV (s) | Microseconds a person |",
         " | ".join(peers),

@@ -1,6 +1,7 @@
 """One parcel's edges, labels and ages: simulated, or from real connectomes."""
 
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,11 @@ class Parcel(NamedTuple):
     def as_connectomes(self, copies: int = 1) -> np.ndarray:
         """Return upper triangles in which the first parcels have these edges."""
         n_people, n_others = self.edges.shape
-        triangles = np.zeros((n_people, n_others * (n_others + 1) // 2), dtype=np.float32)
+        with (
+            TemporaryFile() as file
+        ):  # its zeros take no room, where 40,000 people's would be 15 GB
+            shape = n_people, n_others * (n_others + 1) // 2
+            triangles = np.memmap(file, np.float32, "w+", shape=shape)
         for parcel in reversed(range(copies)):
             triangles[:, parcel_edges(parcel, triangles.shape[1])] = self.edges
         return triangles

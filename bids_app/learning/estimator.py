@@ -31,7 +31,7 @@ FEWEST_TO_SHARE = 5
 class Estimator(Model, ABC):
     """A model of ours: it has a fast path, a scikit-learn face, and a file that it is saved to."""
 
-    inner_folds: int = 2
+    inner_folds: int | None = None  # where its search needs none
     n_jobs: int | None
     random_state: int | None
     extrapolate_confounds: bool = False
@@ -258,7 +258,7 @@ def _as_split(
         families,
         folds=folds,
         repeats=repeats,
-        inner_folds=ours.inner_folds if ours else 2,
+        inner_folds=ours.inner_folds if ours else None,
         seed=ours.random_state if ours else 0,
     )
     people = People.in_order(

@@ -16,18 +16,19 @@ def plan_folds(
     *,
     folds: int,
     repeats: int,
-    inner_folds: int,
+    inner_folds: int | None,
     seed: int | None,
     strata: np.ndarray | None = None,
 ) -> FoldPlan:
     """Plan nested cross-validation, or with `repeats=0` only the search for the final model.
 
     `labels` number the classes, and are all 0 for a continuous target. Folds are stratified by
-    them, and within them by `strata`. Each holds every class and whole
-    groups. A search has fewer than `inner_folds` folds where a class is too small for that many.
+    them, and within them by `strata`. Each holds every class and whole groups. A search has fewer
+    than `inner_folds` folds where a class is too small for that many, and one where that is None.
     """
     _require_count("repeats", repeats, 0)
-    _require_count("inner_folds", inner_folds, 2)
+    if inner_folds is not None:
+        _require_count("inner_folds", inner_folds, 2)
     if seed is not None:
         _require_count("seed", seed, 0)
     if repeats:
@@ -36,16 +37,20 @@ def plan_folds(
     everyone = np.ones(len(families.kind), dtype=bool)
     # The final search draws first, so that the model does not depend on the number of repeats.
     random = np.random.default_rng(seed)
-    final = families.deal(everyone, inner_folds, 2, random)
+
+    def search(included: np.ndarray) -> np.ndarray:
+        dealt = families.deal(included, inner_folds, 2, random) if inner_folds else included - 1
+        return dealt[families.of_person]
+
+    final = search(everyone)
     outer = np.empty((repeats, len(labels)), dtype=np.int32)
     inner = np.empty((repeats, folds, len(labels)), dtype=np.int32)
     for repeat in range(repeats):
         dealt = families.deal(everyone, folds, folds, random)
         outer[repeat] = dealt[families.of_person]
         for fold in range(folds):
-            search = families.deal(dealt != fold, inner_folds, 2, random)
-            inner[repeat, fold] = search[families.of_person]
-    return FoldPlan(outer=outer, inner=inner, final=final[families.of_person])
+            inner[repeat, fold] = search(dealt != fold)
+    return FoldPlan(outer=outer, inner=inner, final=final)
 
 
 @dataclass(frozen=True)

@@ -53,15 +53,12 @@ class Classes(Target):
         own, others = cross / share, -cross / (1 - share)  # a fit's mean in its class, and outside
         within = np.maximum(spread - cross**2 / (share * (1 - share)), 1e-3 * spread + 1e-300)
         if self.is_binary:
-            gain, offset, sharpness = np.full(1, 2.0), -(own + others), (own - others) / within / 2
+            gain, offset, sharpness = 2 + 0 * share, -(own + others), (own - others) / within / 2
         else:
-            gain, offset, sharpness = (
-                1 / share,
-                -own / share / 2,
-                own.sum() / (within / share).sum(),
-            )
+            gain, offset = 1 / share, -own / share / 2
+            sharpness = own.sum(-1, keepdims=True) / (within / share).sum(-1, keepdims=True)
         # Fits that do worse than chance keep their direction, and claim next to nothing.
-        return Readout(gain, offset, float(np.clip(sharpness, 1e-3, 1e6).sum()))
+        return Readout(gain, offset, sharpness.clip(1e-3, 1e6))
 
     def unit_scores(
         self, outputs: np.ndarray, labels: np.ndarray, samples: np.ndarray

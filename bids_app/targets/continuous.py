@@ -49,7 +49,7 @@ class Continuous(Target):
         return labels[..., None, :].astype(float)
 
     def readout(self, means: np.ndarray, cross: np.ndarray, spread: np.ndarray) -> Readout:
-        return Readout(np.ones(1), means)
+        return Readout(np.ones_like(means), means)
 
     def unit_scores(
         self, outputs: np.ndarray, labels: np.ndarray, samples: np.ndarray

@@ -41,7 +41,7 @@ class Readout(NamedTuple):
 
     gain: np.ndarray
     offset: np.ndarray
-    sharpness: float = 1.0
+    sharpness: np.ndarray | float = 1.0
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ class Target(ABC):
     def readout(self, means: np.ndarray, cross: np.ndarray, spread: np.ndarray) -> "Readout":
         """Say how centred least-squares fits of the design's columns become outputs.
 
-        Each argument is (columns,): a column's mean, its covariance with its fit in people who
-        were left out, and that fit's variance.
+        Each argument is (..., columns): a column's mean, its covariance with its fit in people
+        who were left out, and that fit's variance.
         """
 
     def as_outputs(self, columns: np.ndarray) -> np.ndarray:

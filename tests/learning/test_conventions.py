@@ -66,7 +66,7 @@ def test_a_connectome_model_refuses_what_is_no_correlation(name, data):
 
 def test_nested_cv_takes_any_estimator(data):
     X, y = data
-    folds = plan_folds(y, None, folds=4, repeats=1, inner_folds=2, seed=0).outer[0]
+    folds = plan_folds(y, None, folds=4, repeats=1, inner_folds=None, seed=0).outer[0]
     model = LogisticRegression()
     expected = cross_val_score(model, X, y, cv=PredefinedSplit(folds), scoring="balanced_accuracy")
     np.testing.assert_allclose(nested_cv(model, X, y, folds=4, repeats=1)[0], expected)

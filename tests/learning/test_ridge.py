@@ -186,12 +186,12 @@ def test_a_permutation_scores_as_a_search_of_its_own(kind):
 def test_the_tridiagonal_form_solves_as_numpy_does(size):
     random = np.random.default_rng(size)
     half, right = random.normal(size=(size, size // 2 + 1)), random.normal(size=(2, size))
-    form, alphas = Tridiagonal(60), np.array([0.1, 10.0])
-    form.matrix(size)[:] = half @ half.T
+    form, alphas, padding = Tridiagonal(2, 60), np.array([0.1, 10.0]), ((0, 0), (0, 60 - size))
+    form.matrices(np.array([size]))[0, :size, :size] = half @ half.T
     form.reduce()
-    solutions, traces = form.solve(form.rotate(right), alphas)
+    solutions, *_, traces = form.solve(form.rotate(np.pad(right, padding)[None]), alphas[None])
     for position, alpha in enumerate(alphas):
         inverse = np.linalg.inv(half @ half.T + alpha * np.eye(size))
-        found = form.rotate(solutions[..., position], back=True)
-        np.testing.assert_allclose(found, right @ inverse, atol=2e-3)
-        assert traces[position] == pytest.approx(inverse.trace(), rel=1e-3)
+        found = form.rotate(solutions[..., position], back=True)[0]
+        np.testing.assert_allclose(found, np.pad(right @ inverse, padding), atol=2e-3)
+        assert traces[0, position] == pytest.approx(inverse.trace(), rel=1e-3)

@@ -184,14 +184,13 @@ class ParcelwiseRidgeClassifier(Classifier, ParcelwiseRidgeBase):
 def train_parcel(training: Split, problems: Problems, parcel: int, edges: np.ndarray) -> Arrays:
     """Cross-validate one parcel and fit its final model: the unit of parallel work."""
     means = centre(edges)
-    fits = fitting.fit_all(Reduced(edges), problems, training.target)
-    final = fits[0]
-    return fitting.cross_validation(fits, problems, training) | {
-        "alpha": np.array(final.choice.alpha),
-        "score": np.array(final.choice.score),
+    solved = fitting.fit_all(Reduced(edges), problems, training.target)
+    return fitting.cross_validation(solved, training) | {
+        "alpha": np.array(solved.alpha[0]),
+        "score": np.array(solved.score[0]),
         "means": means,
-        "weights": final.solution.astype(np.float32),
-        "on_terms": fitting.for_new_people(final, training),
+        "weights": solved.solution[0].astype(np.float32),
+        "on_terms": fitting.for_new_people(solved.on_terms[0], training),
     }
 
 

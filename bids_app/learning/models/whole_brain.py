@@ -266,43 +266,43 @@ class WholeBrainBase(Estimator):
             if parts
             else Problems.nested(whole, extrapolate)
         )
-        fits = fitting.fit_all(Hat(centred.gram()), problems, whole.target)
-        finals = fits[: 1 + len(parts)]
-        rows = np.vstack([[*fit.solution, *_haufe(fit.training)] for fit in finals])
-        sums = centred.weighted_sums(rows).reshape(len(finals), 2, -1, features.shape[1])
-        solved = {}
-        for split, trained, fit, (weights, pattern) in zip(
-            [whole, *parts], [np.ones(len(whole), bool), *subsets], finals, sums, strict=True
-        ):
-            own = replace(whole, **vars(whole.take(trained)))
-            sizes = np.bincount(whole.sample_codes[trained], minlength=len(centred.means))
-            solved[split.name] = _arrays(fit, own, centred.means, sizes, weights, pattern)
-            solved[split.name] |= fitting.cross_validation(fits, problems, split)
-        return solved
+        solved, n_final = (
+            fitting.fit_all(Hat(centred.gram()), problems, whole.target),
+            1 + len(parts),
+        )
+        rows = np.hstack([solved.solution, _haufe(solved, problems)])[:n_final]
+        sums = centred.weighted_sums(rows.reshape(-1, len(whole))).reshape(
+            n_final, 2, -1, features.shape[1]
+        )
+        found = {}
+        for fit, split in enumerate([whole, *parts]):
+            trains = problems.fits.trains[fit]
+            own = replace(whole, **vars(whole.take(trains)))
+            sizes = np.bincount(whole.sample_codes[trains], minlength=len(centred.means))
+            found[split.name] = _arrays(solved, fit, own, centred.means, sizes, *sums[fit])
+            found[split.name] |= fitting.cross_validation(solved, split)
+        return found
 
     def _solve_narrow(self, features: np.ndarray, split: Split) -> Arrays:
-        centred, problems = (
-            CentredFeatures(features, split),
-            Problems.nested(split, self.extrapolate_confounds),
-        )
-        values = centred.whole()
-        scales = self._scales(values)
+        centred = CentredFeatures(features, split)
+        values, problems = centred.whole(), Problems.nested(split, self.extrapolate_confounds)
         if self._kind.has_mixed_units:  # each fold has scales of its own
-            fits = [
+            each = [
                 fitting.fit_all(
-                    Reduced(values * self._scales(np.delete(values, one.fits[0].held, axis=0))),
-                    one,
-                    split.target,
-                )[0]
-                for one in problems.apart()
+                    Reduced(values * self._scales(values[trains])), problems.only(fit), split.target
+                )
+                for fit, trains in enumerate(problems.fits.trains)
             ]
+            solved = fitting.Solved(*map(np.concatenate, zip(*each, strict=True)))
         else:
-            fits = fitting.fit_all(Reduced(values), problems, split.target)
-        weights, pattern = fits[0].solution * scales, _haufe(fits[0].training) @ values * scales
-        arrays = _arrays(
-            fits[0], split, centred.means, np.bincount(split.sample_codes), weights, pattern
+            solved = fitting.fit_all(Reduced(values), problems, split.target)
+        scales, sizes = self._scales(values), np.bincount(split.sample_codes)
+        weights, pattern = (
+            solved.solution[0] * scales,
+            _haufe(solved, problems)[0] @ values * scales,
         )
-        return arrays | fitting.cross_validation(fits, problems, split)
+        arrays = _arrays(solved, 0, split, centred.means, sizes, weights, pattern)
+        return arrays | fitting.cross_validation(solved, split)
 
 
 class WholeBrainRegressor(Regressor, WholeBrainBase):
@@ -326,13 +326,15 @@ class WholeBrainClassifier(Classifier, WholeBrainBase):
         )
 
 
-def _haufe(outputs: np.ndarray) -> np.ndarray:
+def _haufe(solved: fitting.Solved, problems: Problems) -> np.ndarray:
     """Return the people's weights that regress each feature on the output (Haufe et al. 2014)."""
-    return outputs / (np.square(outputs).sum(axis=1, keepdims=True) + 1e-300)
+    outputs = (solved.outputs - solved.offset) * problems.fits.trains[:, None]
+    return outputs / (np.square(outputs).sum(axis=2, keepdims=True) + 1e-300)
 
 
 def _arrays(
-    fit: fitting.RidgeFit,
+    solved: fitting.Solved,
+    fit: int,
     split: Split,
     means: np.ndarray,
     sizes: np.ndarray,
@@ -344,10 +346,10 @@ def _arrays(
     with np.errstate(invalid="ignore"):
         overall = (np.nan_to_num(means) * counted).sum(axis=0) / counted.sum(axis=0)
     return {
-        "alpha": np.array(fit.choice.alpha),
+        "alpha": np.array(solved.alpha[fit]),
         "means": overall.astype(np.float32),
         "weights": weights.astype(np.float32),
-        "on_terms": fitting.for_new_people(fit, split),
+        "on_terms": fitting.for_new_people(solved.on_terms[fit], split),
         "pattern": pattern.astype(np.float32),
     }
 

@@ -1,6 +1,6 @@
 """From a training set's problems and its features to fitted ridge models."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,74 +11,63 @@ from bids_app.learning.split import Split
 from bids_app.targets.target import Target
 
 
-@dataclass(frozen=True)
-class RidgeFit:
+class Solved(NamedTuple):
     """An output is `solution` on the centred features, plus `on_terms` on (1, confounds)."""
 
-    choice: Choice
-    solution: np.ndarray  # (columns, features or people), as the form has it
-    on_terms: np.ndarray  # (columns, 1 + confounds)
-    held_out: np.ndarray  # (columns, held): the outputs of the people who were held out
-    training: np.ndarray  # (columns, people): the centred outputs of the rest, and 0 for those
+    alpha: np.ndarray  # (fits,)
+    score: np.ndarray  # (fits,): the search's
+    solution: np.ndarray  # (fits, columns, features or people), as the form has it
+    on_terms: np.ndarray  # (fits, columns, 1 + confounds)
+    outputs: np.ndarray  # (fits, columns, people), also of those held out
+    offset: np.ndarray  # (fits, columns, 1): their mean in training
 
 
-def fit_all(form: Reduced | Hat, problems: Problems, target: Target) -> list[RidgeFit]:
+def fit_all(form: Reduced | Hat, problems: Problems, target: Target) -> Solved:
     """Choose each fit's penalty, and solve it."""
-    choices, solutions = [], []
+    choices, solutions, fits = [], [], problems.fits
     searched = form if problems.unrelated is None else form.subset(problems.unrelated)
-    for problem, (path, solve) in zip(
-        problems.searches, searched.paths(problems.searches), strict=True
-    ):
-        position, choice = problem.choose(path)
-        choices.append(choice)
-        solutions.append(solve(position))
+    for some, path, solve in searched.paths(problems.searches):
+        choices.append(some.choose(path))
+        solutions.append(solve(choices[-1].position))
+    choice = Choice(*map(np.concatenate, zip(*choices, strict=True)))
     if problems.unrelated is not None:
-        del searched
-        solutions = [
-            solve(0) for _, solve in form.paths(problems.fits, [one.alpha for one in choices])
-        ]
-    fitted = form.fitted(np.vstack(solutions)).reshape(len(choices), len(solutions[0]), -1)
-    fits = []
-    for problem, choice, solution, values in zip(
-        problems.fits, choices, solutions, fitted, strict=True
-    ):
-        gain, offset, sharpness = target.readout(problem.means, choice.cross, choice.spread)
-        gain, offset = sharpness * gain[:, None], sharpness * offset[:, None]
-        values = gain * values
-        by_confounds = values @ problem.basis.T
-        on_terms = -by_confounds @ problem.transform
-        on_terms[:, :1] += offset
-        held_out = values[:, problem.held] - by_confounds @ problem.held_basis + offset
-        values -= by_confounds @ problem.basis
-        values[:, problem.held] = 0
-        fits.append(RidgeFit(choice, gain * solution, on_terms, held_out, values))
-    return fits
+        del searched, solve
+        solutions = [solve(0 * some.size) for some, _, solve in form.paths(fits, choice.alpha)]
+
+    gain, offset, sharpness = target.readout(fits.means, choice.cross, choice.spread)
+    solution = (sharpness * gain)[..., None] * np.concatenate(solutions)
+    offset = (sharpness * offset)[..., None]
+    values = form.fitted(solution.reshape(-1, solution.shape[2])).reshape(fits.columns.shape)
+    by_confounds = values @ fits.basis.mT
+    on_terms = -by_confounds @ fits.transform
+    on_terms[..., :1] += offset
+    outputs = values - by_confounds @ fits.terms + offset
+    return Solved(choice.alpha, choice.score, solution, on_terms, outputs, offset)
 
 
-def cross_validation(fits: list[RidgeFit], problems: Problems, split: Split) -> Arrays:
+def cross_validation(solved: Solved, split: Split) -> Arrays:
     """Gather the outputs and scores of the outer folds, whose fits follow the final one."""
     repeats, folds, n_people = split.folds.inner.shape
-    outputs = np.zeros(
-        (repeats, len(fits[0].solution), n_people), np.float32 if split.target.classes else float
-    )
-    for number in range(repeats * folds):
-        outputs[number // folds][:, problems.fits[1 + number].held] = fits[1 + number].held_out
-    scores = np.reshape(
-        [fit.choice.score for fit in fits[1 : 1 + repeats * folds]], (repeats, folds)
-    )
-    return {"outputs": split.target.as_outputs(outputs), "inner_scores": scores}
+    fit = 1 + folds * np.arange(repeats)[:, None] + split.folds.outer
+    outputs = solved.outputs[fit, :, np.arange(n_people)].swapaxes(1, 2)
+    return {
+        "outputs": split.target.as_outputs(
+            outputs.astype(np.float32 if split.target.classes else float)
+        ),
+        "inner_scores": solved.score[1 : 1 + repeats * folds].reshape(repeats, folds),
+    }
 
 
 def permutation_scores(form: Reduced | Hat, problems: Problems, n_vectors: int) -> np.ndarray:
     """Return the search's best score for each vector of labels: they are only more columns."""
     searched = form if problems.unrelated is None else form.subset(problems.unrelated)
-    (problem,), ((path, _),) = problems.searches, searched.paths(problems.searches)
-    return problem.scores(path, len(problem.columns) // n_vectors).max(axis=1)
+    ((search, path, _),) = searched.paths(problems.searches)
+    return search.scores(path, search.columns.shape[1] // n_vectors)[0].max(axis=1)
 
 
-def for_new_people(fit: RidgeFit, split: Split) -> np.ndarray:
-    """Return `on_terms` without the samples' terms, which take their training means."""
-    known = fit.on_terms.shape[1] - split.n_sample_terms
-    on_terms = fit.on_terms[:, :known].copy()
-    on_terms[:, 0] += fit.on_terms[:, known:] @ split.confounds[:, known - 1 :].mean(axis=0)
-    return on_terms
+def for_new_people(on_terms: np.ndarray, split: Split) -> np.ndarray:
+    """Return one fit's `on_terms` without the samples' terms, which take their training means."""
+    known = on_terms.shape[1] - split.n_sample_terms
+    kept = on_terms[:, :known].copy()
+    kept[:, 0] += on_terms[:, known:] @ split.confounds[:, known - 1 :].mean(axis=0)
+    return kept

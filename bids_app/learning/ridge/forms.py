@@ -5,17 +5,20 @@ smaller. `Hat` inverts one matrix for each penalty, and takes each fit's people 
 for when both sides are too large to decompose for every fold.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from bids_app.learning.ridge.problems import Path, Problem, penalties
+from bids_app.learning.compiled.matrices import gather
+from bids_app.learning.ridge.problems import Fits, Path, penalties
 from bids_app.learning.ridge.tridiagonal import Tridiagonal
 
-# For each fit: its path, and a function from a penalty's position to its (columns, ...) solution.
-Paths = Iterator[tuple[Path, Callable[[int], np.ndarray]]]
+# Some fits, their path, and a function from a penalty's position for each to their solutions.
+Paths = Iterator[tuple[Fits, Path, Callable[[np.ndarray], np.ndarray]]]
+_VALUES_AT_ONCE = 2**19  # of the matrices in a batch, which should stay in the CPU's cache
 _NOTHING_LEFT = 1e-6  # of the features' variance, after the confounds: the rest is rounding
 _ROWS_AT_ONCE = 512
 
@@ -36,56 +39,66 @@ class Reduced:
         """Turn (rows, features) weights into (rows, people) values."""
         return (solutions * self._scale).astype(np.float32) @ self._features.T
 
-    def paths(self, problems: Sequence[Problem], alphas: Sequence[float] | None = None) -> Paths:
-        """Yield each fit's path, over the usual penalties or at its one given."""
-        features = self._features
-        n_people, n_features = features.shape
-        by_features = n_features <= min(problem.size for problem in problems)
+    def paths(self, fits: Fits, alphas: np.ndarray | None = None) -> Paths:
+        """Go over the usual penalties, or each fit's one given. Solve a batch before the next."""
+        features, n_terms = self._features, fits.basis.shape[1]
+        by_features = features.shape[1] <= fits.size.min()
         products = features.T @ features if by_features else features @ features.T
-        form, whole = Tridiagonal(len(products)), float(products.trace())
+        sides = fits.sides
         if by_features:
-            sides = np.vstack(
-                [part for one in problems for part in (one.basis, one.columns)], dtype=np.float32
-            )
-            loadings = (sides @ features).reshape(len(problems), -1, n_features)
-        for number, problem in enumerate(problems):
+            sides = (sides.reshape(-1, len(features)) @ features).reshape(*sides.shape[:2], -1)
+        count = min(max(_VALUES_AT_ONCE // products.size, 1), len(fits))
+        form = Tridiagonal(count, len(products))
+        for start in range(0, len(fits), count):
+            batch = slice(start, start + count)
+            some, (basis, right) = fits[batch], np.split(sides[batch], [n_terms], axis=1)
             if by_features:
-                on_confounds, right = np.split(loadings[number], [len(problem.basis)])
-                removed, matrix = (
-                    np.vstack([features[problem.held], on_confounds]),
-                    form.matrix(n_features),
-                )
-                np.subtract(products, removed.T @ removed, out=matrix)
+                matrices = form.matrices(np.full(len(some), len(products)))
+                for matrix, trains, on_confounds in zip(matrices, some.trains, basis, strict=True):
+                    removed = np.vstack([features[~trains], on_confounds])
+                    np.subtract(products, removed.T @ removed, out=matrix)
+                order = None
             else:
-                rows = np.delete(np.arange(n_people), problem.held)
-                right, matrix = problem.columns[:, rows], form.matrix(len(rows))
-                own = products.take(rows, axis=0).take(rows, axis=1)
-                _without_confounds(own, problem.basis[:, rows].astype(np.float32), out=matrix)
-            variance = max(float(matrix.trace()), _NOTHING_LEFT * whole) * self._scale**2
+                # Each fit's own people come first, and the rest is 0.
+                order, matrices = np.argsort(~some.trains, kind="stable"), form.matrices(some.size)
+                for matrix, people, size in zip(matrices, order, some.size, strict=True):
+                    gather(products, people[:size].astype(np.uint32), matrix[:size])
+                ordered, right = (np.take_along_axis(s, order[:, None], 2) for s in (basis, right))
+                _without_confounds(matrices, ordered)
+            left = np.maximum(matrices.trace(axis1=1, axis2=2), _NOTHING_LEFT * products.trace())
             tried = (
-                penalties(variance / problem.size) if alphas is None else np.array([alphas[number]])
+                penalties(left.astype(float) * self._scale**2 / some.size)
+                if alphas is None
+                else alphas[batch, None]
             )
             scaled = tried / self._scale**2
             form.reduce()
             right = form.rotate(right)
-            solutions, traces = form.solve(right, scaled)
-            along, length = (
-                np.einsum("cs,csa->ca", right, solutions),
-                np.einsum("csa,csa->ca", solutions, solutions),
-            )
-            freedom = problem.size - problem.rank - len(matrix) + scaled * traces
-            y_e = problem.y_y[:, None] - along if by_features else scaled * along
+            solutions, along, length, traces = form.solve(right, scaled)
+            freedom = (some.size - some.rank - form.sizes)[:, None] + scaled * traces
+            scaled = scaled[:, None]
+            y_e = some.y_y[..., None] - along if by_features else scaled * along
             e_e = y_e - scaled * length if by_features else scaled**2 * length
+            yield (
+                some,
+                Path(tried, y_e, e_e, freedom),
+                partial(self._weights, form, solutions, basis, order),
+            )
 
-            def weights(position: int) -> np.ndarray:
-                """Call it before the next fit, which takes over the matrix."""
-                solution = form.rotate(solutions[..., position], back=True)  # noqa: B023
-                if not by_features:
-                    basis = problem.basis[:, rows].astype(np.float32)  # noqa: B023
-                    solution = (solution - (solution @ basis.T) @ basis) @ features[rows]  # noqa: B023
-                return solution / self._scale
-
-            yield Path(tried, y_e, e_e, freedom), weights
+    def _weights(
+        self,
+        form: Tridiagonal,
+        solutions: np.ndarray,
+        basis: np.ndarray,
+        order: np.ndarray | None,
+        positions: np.ndarray,
+    ) -> np.ndarray:
+        solution = form.rotate(solutions[np.arange(len(positions)), ..., positions], back=True)
+        if order is not None:  # then it has a coefficient for each person
+            solution = np.take_along_axis(solution, np.argsort(order)[:, None], 2)
+            solution -= solution @ basis.mT @ basis
+            solution = np.tensordot(solution, self._features, 1)
+        return solution / self._scale
 
 
 class Hat:
@@ -102,40 +115,42 @@ class Hat:
         blocks = np.split(self._gram, range(_ROWS_AT_ONCE, len(self._gram), _ROWS_AT_ONCE))
         return np.hstack([solutions @ block.T.astype(float) for block in blocks])
 
-    def paths(self, problems: Sequence[Problem], alphas: Sequence[float] | None = None) -> Paths:
-        """The first of `problems` must be the one on everyone."""
-        grids = (
-            [self._penalties(one) for one in problems]
-            if alphas is None
-            else np.array(alphas)[:, None]
+    def paths(self, fits: Fits, alphas: np.ndarray | None = None) -> Paths:
+        """The first of `fits` must be the one on everyone."""
+        grids = self._penalties(fits) if alphas is None else alphas[:, None]
+        residuals, freedom = (
+            np.empty((*grids.shape, *fits.columns.shape[1:])),
+            np.empty(grids.shape),
         )
-        found: list[list[tuple[np.ndarray, float]]] = [[] for _ in problems]
-        everyone, maker = problems[0].basis, np.empty(self._gram.shape)
+        maker, held = np.empty(self._gram.shape), [np.flatnonzero(~own) for own in fits.trains]
+        only_theirs = [_only_theirs(fits.basis[0][:, people]) for people in held]
         for alpha in np.unique(grids):
-            self._residual_maker(everyone, alpha, out=maker)
-            for problem, grid, results in zip(problems, grids, found, strict=True):
-                if alpha in grid:
-                    results.append(_leave_out(maker, everyone, problem))
-        for problem, grid, results in zip(problems, grids, found, strict=True):
-            residuals = np.array([own for own, _ in results])
-            y_e = np.einsum("cp,acp->ca", problem.columns, residuals)
-            e_e = np.einsum("acp,acp->ca", residuals, residuals)
-            residuals /= grid[:, None, None]
-            yield (
-                Path(grid, y_e, e_e, np.array([freedom for _, freedom in results])),
-                residuals.__getitem__,
-            )
+            self._residual_maker(fits.basis[0], alpha, out=maker)
+            of_everyone, trace = np.tensordot(fits.columns, maker, 1), maker.trace()
+            for fit, position in np.argwhere(grids == alpha):
+                residuals[fit, position], lost = _leave_out(
+                    maker, of_everyone[fit], held[fit], only_theirs[fit]
+                )
+                freedom[fit, position] = trace - lost
+        y_e, e_e = (
+            np.vecdot(fits.columns[:, None], residuals).mT,
+            np.vecdot(residuals, residuals).mT,
+        )
+        residuals /= grids[..., None, None]
+        yield fits, Path(grids, y_e, e_e, freedom), lambda at: residuals[np.arange(len(fits)), at]
 
-    def _penalties(self, problem: Problem) -> np.ndarray:
-        whole = np.delete(self._gram.diagonal(), problem.held).sum(dtype=float)
-        basis = problem.basis.astype(np.float32)
-        left = whole - np.vdot(basis @ self._gram, basis)
-        return penalties(max(left, 100 * _NOTHING_LEFT * whole) / problem.size)
+    def _penalties(self, fits: Fits) -> np.ndarray:
+        whole, basis = (
+            fits.trains @ self._gram.diagonal().astype(float),
+            fits.basis.astype(np.float32),
+        )
+        left = whole - np.vecdot(np.tensordot(basis, self._gram, 1), basis).sum(axis=1)
+        return penalties(np.maximum(left, 100 * _NOTHING_LEFT * whole) / fits.size)
 
     def _residual_maker(self, basis: np.ndarray, alpha: float, out: np.ndarray) -> None:
         """Fill `out` with I - H, which turns labels into the residuals of the fit on everyone."""
         out[:] = self._gram
-        _without_confounds(out, basis, out=out)
+        _without_confounds(out, basis)
         out.flat[:: len(out) + 1] += alpha
         factor = linalg.cholesky(out.T, overwrite_a=True, check_finite=False)
         lapack.dpotri(factor, overwrite_c=True)  # in place, and only one triangle
@@ -148,28 +163,31 @@ class Hat:
             out[rows, : rows.stop], out[: rows.stop, rows] = lower, lower.T
 
 
-def _without_confounds(gram: np.ndarray, basis: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` with the Gram matrix of the features' residuals."""
+def _without_confounds(gram: np.ndarray, basis: np.ndarray) -> None:
+    """Turn a Gram matrix, or a stack of them, into that of the features' residuals."""
     products = basis @ gram
-    products -= (products @ basis.T / 2) @ basis
-    left, right = np.vstack([basis, products]).T, np.vstack([products, basis])
-    for start in range(0, len(gram), _ROWS_AT_ONCE):
+    products -= (products @ basis.mT / 2) @ basis
+    left, right = np.concatenate([basis, products], -2).mT, np.concatenate([products, basis], -2)
+    for start in range(0, gram.shape[-1], _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        np.subtract(gram[rows], left[rows] @ right, out=out[rows])
+        gram[..., rows, :] -= left[..., rows, :] @ right
 
 
-def _leave_out(maker: np.ndarray, basis: np.ndarray, problem: Problem) -> tuple[np.ndarray, float]:
-    """Return a fit's residuals and their degrees of freedom: a Schur complement of `maker`."""
-    residuals, held = problem.columns @ maker, problem.held
-    if not len(held):
-        return residuals, maker.trace()
+def _only_theirs(basis: np.ndarray) -> np.ndarray:
+    """Return the directions of confounds that nobody else has, such as the people's sample."""
+    directions, shares, _ = np.linalg.svd(basis.T, full_matrices=False)
+    return directions[:, shares > 1 - 1e-9]
+
+
+def _leave_out(
+    maker: np.ndarray, residuals: np.ndarray, held: np.ndarray, only_theirs: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return the residuals of a fit without some people, and the degrees of freedom that it loses.
+
+    That is a Schur complement of `maker`, whose block would be singular in `only_theirs`.
+    """
     rows = maker[held]
-    # A confound that only the held-out people have, such as their sample, makes the block singular.
-    directions, shares, _ = np.linalg.svd(basis[:, held].T, full_matrices=False)
-    only_theirs = directions[:, shares > 1 - 1e-9]
-    inverse = linalg.inv(
-        rows[:, held] + only_theirs @ only_theirs.T, overwrite_a=True, check_finite=False
-    )
-    residuals -= residuals[:, held] @ inverse @ rows
+    inverse = np.linalg.inv(rows[:, held] + only_theirs @ only_theirs.T)
+    residuals = residuals - residuals[:, held] @ inverse @ rows
     residuals[:, held] = 0
-    return residuals, maker.trace() - np.vdot(inverse, rows @ rows.T)
+    return residuals, float(np.vdot(inverse, rows @ rows.T))

@@ -6,7 +6,7 @@ by the mean share of a person's own value that the fit leaves in them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,88 +19,88 @@ STEPS_PER_DECADE = 2
 STEPS = np.arange(-4, 6)  # from a hundredth of the people's mean squared norm to 300 times it
 
 
-def penalties(mean_squared_norm: float) -> np.ndarray:
-    """Return ten round penalties, so that fits on nearly the same people try the same ones."""
-    middle = round(STEPS_PER_DECADE * np.log10(mean_squared_norm)) if mean_squared_norm > 0 else 0
-    return 10 ** ((middle + STEPS) / STEPS_PER_DECADE)
+def penalties(mean_squared_norms: np.ndarray) -> np.ndarray:
+    """Return (fits, 10) round penalties, so that fits on nearly the same people try the same."""
+    norms = np.where(mean_squared_norms > 0, mean_squared_norms, 1)
+    return 10 ** (
+        (np.round(STEPS_PER_DECADE * np.log10(norms))[:, None] + STEPS) / STEPS_PER_DECADE
+    )
 
 
 class Path(NamedTuple):
-    """One fit at each of its penalties. y is a column without confounds, and e its residuals."""
+    """Fits at each of their penalties. y is a column without confounds, and e its residuals."""
 
-    alphas: np.ndarray  # (alphas,)
-    y_e: np.ndarray  # (columns, alphas)
-    e_e: np.ndarray  # (columns, alphas)
-    freedom: np.ndarray  # (alphas,): the residuals' degrees of freedom
+    alphas: np.ndarray  # (fits, alphas)
+    y_e: np.ndarray  # (fits, columns, alphas)
+    e_e: np.ndarray  # (fits, columns, alphas)
+    freedom: np.ndarray  # (fits, alphas): the residuals' degrees of freedom
 
 
 class Choice(NamedTuple):
-    alpha: float
-    score: float  # GCV's estimate of R² in new people, averaged over the columns
-    cross: np.ndarray  # (columns,): the covariance of y with its fit in people left out
-    spread: np.ndarray  # (columns,): that fit's variance
+    position: np.ndarray  # (fits,): of the best penalty
+    alpha: np.ndarray
+    score: np.ndarray  # GCV's estimate of R² in new people, averaged over the columns
+    cross: np.ndarray  # (fits, columns): the covariance of y with its fit in people left out
+    spread: np.ndarray  # (fits, columns): that fit's variance
 
 
 @dataclass(frozen=True)
-class Problem:
-    """One fit. Its arrays cover all the people of a training set, with 0 for those held out."""
+class Fits:
+    """Fits on parts of one training set. They are stacked, as one alone is too little for NumPy."""
 
-    held: np.ndarray  # their positions
-    basis: np.ndarray  # (terms, people): the intercept and confounds, orthonormal
-    held_basis: np.ndarray  # (terms, held): the same terms for the people held out
-    transform: np.ndarray  # (terms, terms): makes the basis from the intercept and the confounds
-    columns: np.ndarray  # (columns, people): the target's, with the confounds removed
-    means: np.ndarray  # (columns,)
+    trains: np.ndarray  # (fits, people): False for those held out
+    terms: np.ndarray  # (fits, terms, people): the intercept and confounds, orthonormal in training
+    basis: np.ndarray  # the same, with 0 for those held out
+    transform: np.ndarray  # (fits, terms, terms): makes them from the intercept and the confounds
+    columns: np.ndarray  # (fits, columns, people): the target's, without confounds; 0 if held out
+    means: np.ndarray  # (fits, columns)
+    y_y: np.ndarray  # (fits, columns): the columns' sums of squares
+    size: np.ndarray  # (fits,): how many people are trained on
+    rank: np.ndarray  # (fits,): how many terms vary among them
 
     @classmethod
     def of(
-        cls, confounds: np.ndarray, columns: np.ndarray, trained: np.ndarray, extrapolate: bool
-    ) -> "Problem":
-        rows, held = np.flatnonzero(trained), np.flatnonzero(~trained)
-        ordered, transform = confound_basis(
-            confounds[np.concatenate([rows, held])], len(rows), extrapolate
-        )
-        basis = np.zeros_like(ordered)
-        basis[:, rows] = ordered[:, : len(rows)]
-        columns = columns * trained
-        residuals = columns - (columns @ basis.T) @ basis
-        return cls(
-            held,
-            basis,
-            ordered[:, len(rows) :].copy(),
-            transform,
-            residuals,
-            columns.sum(axis=1) / len(rows),
-        )
+        cls, confounds: np.ndarray, design: np.ndarray, trains: np.ndarray, extrapolate: bool
+    ) -> "Fits":
+        n_terms, size = 1 + confounds.shape[1], trains.sum(axis=1)
+        terms = np.empty((len(trains), n_terms, len(confounds)))
+        transform = np.empty((len(trains), n_terms, n_terms))
+        for fit, order in enumerate(np.argsort(~trains, kind="stable")):
+            ordered = np.array(confounds[order], np.float64, order="C")
+            terms[fit][:, order], transform[fit] = confound_basis(ordered, size[fit], extrapolate)
+        basis, columns = terms * trains[:, None], design * trains[:, None]
+        means = columns.sum(axis=2) / size[:, None]
+        columns -= columns @ basis.mT @ basis
+        y_y, rank = np.vecdot(columns, columns), basis.any(axis=2).sum(axis=1)
+        return cls(trains, terms, basis, transform, columns, means, y_y, size, rank)
+
+    def __len__(self) -> int:
+        return len(self.trains)
+
+    def __getitem__(self, some: slice) -> "Fits":
+        return Fits(*(getattr(self, item.name)[some] for item in fields(self)))
 
     @cached_property
-    def size(self) -> int:
-        return self.basis.shape[1] - len(self.held)
-
-    @cached_property
-    def rank(self) -> int:
-        return int(self.basis.any(axis=1).sum())
-
-    @cached_property
-    def y_y(self) -> np.ndarray:
-        return np.einsum("cp,cp->c", self.columns, self.columns)
+    def sides(self) -> np.ndarray:
+        """The basis and then the columns, as the features multiply them."""
+        return np.concatenate([self.basis, self.columns], axis=1, dtype=np.float32)
 
     def scores(self, path: Path, group: int) -> np.ndarray:
-        """Return (label vectors, alphas) scores, where each vector has `group` columns."""
-        errors = path.e_e / self._share_left(path) ** 2 / (self.y_y[:, None] + 1e-300)
-        return 1 - errors.reshape(-1, group, len(path.alphas)).mean(axis=1)
+        """Return (fits, label vectors, alphas) scores, where each vector has `group` columns."""
+        errors = path.e_e / self._share_left(path) ** 2 / (self.y_y[..., None] + 1e-300)
+        return 1 - errors.reshape(len(self), -1, group, errors.shape[2]).mean(axis=2)
 
-    def choose(self, path: Path) -> tuple[int, Choice]:
-        """Return the best penalty's position, and what is known of the fit with it."""
-        scores = self.scores(path, len(self.columns))[0]
-        best = int(scores.argmax())
-        share = self._share_left(path)[best]
-        y_e, e_e = path.y_e[:, best] / share, path.e_e[:, best] / share**2
-        cross, spread = (self.y_y - y_e) / self.size, (self.y_y - 2 * y_e + e_e) / self.size
-        return best, Choice(path.alphas[best], scores[best], cross, spread)
+    def choose(self, path: Path) -> Choice:
+        scores, each = self.scores(path, self.columns.shape[1])[:, 0], np.arange(len(self))
+        best, size = scores.argmax(axis=1), self.size[:, None]
+        share = self._share_left(path)[each, :, best]
+        y_e, e_e = path.y_e[each, :, best] / share, path.e_e[each, :, best] / share**2
+        cross, spread = (self.y_y - y_e) / size, (self.y_y - 2 * y_e + e_e) / size
+        return Choice(best, path.alphas[each, best], scores[each, best], cross, spread)
 
     def _share_left(self, path: Path) -> np.ndarray:
-        return np.maximum(path.freedom / max(self.size - self.rank, 1), 1e-12)
+        free = np.maximum(self.size - self.rank, 1)
+        return np.maximum(path.freedom / free[:, None], 1e-12)[:, None]
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,9 @@ class Problems:
     A relative would give a left-out person away, so `searches` are on one member of each family.
     """
 
-    fits: list[Problem]
+    fits: Fits
     unrelated: np.ndarray | None  # those members' positions; None if that is everyone
-    searches: list[Problem]
+    searches: Fits
 
     @classmethod
     def of(
@@ -123,23 +123,23 @@ class Problems:
         labels: np.ndarray | None = None,
     ) -> "Problems":
         """The first fit is on everyone, and then one on each of the masks `subsets`."""
-        columns = split.target.design(split.labels if labels is None else labels).reshape(
-            -1, len(split)
+        design = split.target.design(split.labels if labels is None else labels)
+        design, trains = (
+            design.reshape(-1, len(split)),
+            np.array([np.ones(len(split), bool), *subsets]),
         )
-        masks = [np.ones(len(split), bool), *subsets]
-        fits = [Problem.of(split.confounds, columns, mask, extrapolate) for mask in masks]
+        fits = Fits.of(split.confounds, design, trains, extrapolate)
         # Of each sample, so that who stands for a family never depends on another sample.
         members = split.families * (split.sample_codes.max() + 1) + split.sample_codes
         first = np.sort(np.unique(members, return_index=True)[1])
         if len(first) == len(split):
             return cls(fits, None, fits)
-        own = split.confounds[first], columns[:, first]
-        return cls(fits, first, [Problem.of(*own, mask[first], extrapolate) for mask in masks])
-
-    def apart(self) -> "list[Problems]":
-        pairs = zip(self.fits, self.searches, strict=True)
-        return [Problems([fit], self.unrelated, [search]) for fit, search in pairs]
+        own = split.confounds[first], design[:, first], trains[:, first]
+        return cls(fits, first, Fits.of(*own, extrapolate))
 
     @classmethod
     def nested(cls, split: Split, extrapolate: bool) -> "Problems":
         return cls.of(split, list(split.folds.inner.reshape(-1, len(split)) >= 0), extrapolate)
+
+    def only(self, fit: int) -> "Problems":
+        return Problems(self.fits[fit : fit + 1], self.unrelated, self.searches[fit : fit + 1])

@@ -12,35 +12,50 @@ from bids_app.learning.compiled.matrices import aligned_buffer, padded
 
 
 class Tridiagonal:
-    """Holds one matrix after another, as Q T Q'. Use one for each thread."""
+    """Holds one batch of matrices after another, each as Q T Q'. Use one for each thread."""
 
-    def __init__(self, most_rows: int) -> None:
-        self._buffer = aligned_buffer((2 * padded(most_rows) + 8) * padded(most_rows))
+    def __init__(self, most_matrices: int, most_rows: int) -> None:
+        self._rows, width = most_rows, padded(most_rows)
+        buffer = aligned_buffer(most_matrices * (2 * width + 3) * width)
+        # For each: the matrix, its reflectors and three vectors.
+        self._stack = buffer.reshape(most_matrices, -1, width)
 
-    def matrix(self, size: int) -> np.ndarray:
-        """Return the (size, size) to fill before `reduce`."""
-        self._size, width = size, padded(size)
-        rows = self._buffer[: (2 * width + 8) * width].reshape(-1, width)
-        self._matrix, self._reflectors, self._vectors = rows[:width], rows[width:-8], rows[-8:]
-        self._matrix[size:] = self._matrix[:, size:] = 0
-        return self._matrix[:size, :size]
+    def matrices(self, sizes: np.ndarray) -> np.ndarray:
+        """Return (matrices, most rows, most rows) zeros. Fill their corners of these `sizes`."""
+        self.sizes = sizes
+        self._stack[:, : self._stack.shape[2]] = 0
+        return self._stack[: len(sizes), : self._rows, : self._rows]
 
     def reduce(self) -> None:
-        self._bands = np.zeros((2, self._size))
-        _reduce(self._matrix, self._size, self._reflectors, self._vectors, self._bands)
+        self._bands = np.zeros((len(self.sizes), 2, self._rows))
+        _reduce_each(self._stack, self.sizes, self._bands)
 
     def rotate(self, rows: np.ndarray, *, back: bool = False) -> np.ndarray:
-        """Return (vectors, size) rows in the basis of T, or `back` from it."""
-        rotated = np.zeros((len(rows), self._matrix.shape[1]), np.float32)
-        rotated[:, : self._size] = rows
-        _reflect(self._reflectors, self._size, rotated, back)
-        return rotated[:, : self._size]
+        """Return (matrices, vectors, most rows) in the basis of each T, or `back` from it."""
+        rotated = np.zeros((*rows.shape[:2], self._stack.shape[2]), np.float32)
+        rotated[..., : self._rows] = rows
+        _reflect_each(self._stack, self.sizes, rotated, back)
+        return rotated[..., : self._rows]
 
-    def solve(self, rotated: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return (T + alpha I)^-1 times each row, as (rows, size, alphas), and its traces."""
-        solutions, traces = np.empty((*rotated.shape, len(alphas))), np.zeros(len(alphas))
-        _solve(self._bands, np.ascontiguousarray(rotated), alphas, solutions, traces)
-        return solutions, traces
+    def solve(self, rotated: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Solve (T + alpha I) x = b for each vector b, and each of (matrices, alphas).
+
+        Returns x as (matrices, vectors, most rows, alphas), b'x, x'x, and the inverses' traces.
+        """
+        solutions, traces = np.zeros((*rotated.shape, alphas.shape[1])), np.zeros(alphas.shape)
+        sums = np.zeros((*rotated.shape[:2], 2, alphas.shape[1]))
+        _solve_each(
+            self._bands, self.sizes, rotated.astype(float, "C"), alphas, solutions, sums, traces
+        )
+        return solutions, sums[:, :, 0], sums[:, :, 1], traces
+
+
+@compiled
+def _reduce_each(stack: np.ndarray, sizes: np.ndarray, bands: np.ndarray) -> None:
+    width = stack.shape[2]
+    for number, size in enumerate(sizes):
+        own = stack[number]
+        _reduce(own[:width], size, own[width:-3], own[-3:], bands[number])
 
 
 @compiled
@@ -114,6 +129,12 @@ def _update_four_rows(
 
 
 @compiled
+def _reflect_each(stack: np.ndarray, sizes: np.ndarray, rows: np.ndarray, back: bool) -> None:
+    for number, size in enumerate(sizes):
+        _reflect(stack[number][stack.shape[2] :], size, rows[number], back)
+
+
+@compiled
 def _reflect(reflectors: np.ndarray, size: int, rows: np.ndarray, back: bool) -> None:
     for row in rows:
         for step in range(1, size):
@@ -127,15 +148,31 @@ def _reflect(reflectors: np.ndarray, size: int, rows: np.ndarray, back: bool) ->
 
 
 @compiled
-def _solve(
+def _solve_each(
     bands: np.ndarray,
+    sizes: np.ndarray,
     rows: np.ndarray,
     alphas: np.ndarray,
     solutions: np.ndarray,
+    sums: np.ndarray,
+    traces: np.ndarray,
+) -> None:
+    for m, size in enumerate(sizes):
+        _solve(bands[m], size, rows[m], alphas[m], solutions[m], sums[m], traces[m])
+
+
+@compiled
+def _solve(
+    bands: np.ndarray,
+    size: int,
+    rows: np.ndarray,
+    alphas: np.ndarray,
+    solutions: np.ndarray,
+    sums: np.ndarray,
     traces: np.ndarray,
 ) -> None:
     """Gaussian elimination. An inverse's trace is the slope in alpha of the log determinant."""
-    size, n_alphas = bands.shape[1], len(alphas)
+    n_alphas = len(alphas)
     inverse_pivots, slopes = np.zeros((size, n_alphas)), np.zeros(n_alphas)
     for i in range(size):
         for a in range(n_alphas):
@@ -153,3 +190,7 @@ def _solve(
         for i in range(size - 2, -1, -1):
             for a in range(n_alphas):
                 x[i, a] -= bands[1, i + 1] * inverse_pivots[i, a] * x[i + 1, a]
+        for i in range(size):
+            for a in range(n_alphas):
+                sums[number, 0, a] += rows[number, i] * x[i, a]
+                sums[number, 1, a] += x[i, a] * x[i, a]
