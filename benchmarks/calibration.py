@@ -1,92 +1,243 @@
-"""Do the statistics hold? Simulated studies with correlated parcels and no effect of sex."""
+"""Do the verdicts hold? Simulated studies, in which the truth is known, through `run_study`.
 
-from collections import defaultdict
-from collections.abc import Iterator
+Name parts to run only those: python -m benchmarks.calibration confounds sites
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
+from joblib import Parallel, delayed
 
-from benchmarks.commands import run_alone
-from bids_app.formats.feature_space import FeatureSpace
-from bids_app.settings import StudySettings
-from bids_app.simulation.connectomes import parcel_names, simulate_connectomes
+from benchmarks.situations import World
+from bids_app import Results, run_study
+from bids_app.simulation.connectomes import simulate_connectomes
 from bids_app.simulation.people import Site, simulate_people
 from bids_app.simulation.signals import SexEffect
-from bids_app.study.cohort.cohort import Cohort
-from bids_app.study.evaluation import CV
 from bids_app.study.inference.permutations import ALPHA
-from bids_app.study.study import Study, with_defaults
-from bids_app.targets.classes import Classes
-from bids_app.workflows.study import run_study
 
-SITES = [Site("twins", 100, (22, 37), families=True), Site("unrelated", 80), Site("external", 81)]
-PARCELS = 30
-NO_EFFECT = SexEffect(size=0, widespread=0)
+QUICK = {"target": "y", "models": ["whole-brain"], "folds": 3, "repeats": 1, "nprocs": 1}
+BY_SITE = {"sample_column": "site"}
+SVM = {"models": ["parcelwise"], "leave_one_sample_out": True, "inner_folds": 3}
+CONFOUNDED = {
+    "Nothing": World(options=BY_SITE),
+    "Site (30% against 70%), in a column that was not named": World(
+        sizes=(75, 75), site_labels=0.85
+    ),
+    "The same, with a table of features": World(sizes=(75, 75), site_labels=0.85, as_table=True),
+    "Known sites, with `--match none`": World(site_labels=0.85, options=BY_SITE | {"match": []}),
+    "Head motion (d = 0.5)": World(confound="mean_fd", options=BY_SITE),
+    "The same, within one sample": World(sizes=(150,), confound="mean_fd"),
+    "Missing parcels (2 of 20, in 50% against 5%), parcelwise": World(
+        confound="missing", options=BY_SITE | SVM | {"parcels": ["1", "4", "12"]}
+    ),
+    "Head size (d = 1), with `--match tiv`": World(
+        sizes=(100, 100),
+        confound="tiv",
+        difference=1,
+        options=BY_SITE | SVM | {"match": ["tiv"], "parcels": ["1", "2"]},
+    ),
+    "Head size, with `--confounds tiv`": World(
+        sizes=(100, 100),
+        confound="tiv",
+        difference=1,
+        options=BY_SITE | SVM | {"confounds": ["tiv"], "parcels": ["1", "2"]},
+    ),
+    "Age (AUC 0.80), in an unmatched external sample": World(
+        sizes=(100, 100),
+        confound="age",
+        difference=1.2,
+        only_last=True,
+        options=BY_SITE | {"external": "site01", "confounds": []},
+    ),
+}
+Outcomes = dict[str, Any]
 
 
-def run(quick: bool = False) -> None:
-    studies = 10 if quick else 200
-    outcomes: dict[str, list[bool]] = defaultdict(list)
-    for seed in range(studies):
-        for name, events in _outcomes(_null_study(seed)):
-            outcomes[name] += list(events)
-    print(
-        f"| In {studies} simulated null studies | Cases | Rate | 95% interval |\n|---|---|---|---|"
+@contextmanager
+def only(*kinds: str, curve: bool = False) -> Iterator[None]:
+    """Skip the training sets and tables that the verdicts in question do not rest on."""
+    with ExitStack() as stack:
+        stack.enter_context(
+            patch("bids_app.study.run._is_trained", lambda _, split, __: split.kind in kinds)
+        )
+        skipped = {
+            "run.baselines": pd.DataFrame(),
+            "draft.class_balance": None,
+            "draft.motion_tables": {},
+        }
+        skipped |= {} if curve else {"run.learning_curve": None, "designs.designs._compounds": ()}
+        for name, result in skipped.items():
+            stack.enter_context(
+                patch(f"bids_app.study.{name}", lambda *_, result=result, **__: result)
+            )
+        yield
+
+
+def study(world: World, seed: int, continuous: bool, *kinds: str, **more: Any) -> Results:
+    options = QUICK | world.options | more
+    if continuous and options["models"] == ["parcelwise"]:
+        options["models"] = ["parcelwise-ridge"]
+    leaves_out = len(world.sizes) > 2 and "sample_column" in options
+    with only(*kinds or ["leave-one-out" if leaves_out else "single"], curve=bool(kinds)):
+        return run_study(*world.draw(seed, continuous), seed=seed, **options)
+
+
+def confounded(world: World, continuous: bool, seed: int) -> Outcomes:
+    """Without an effect of the target and, for every second seed, with one beside the confound."""
+    results = study(world, seed, continuous)
+    null, chance = results.headlines.iloc[0], results.target.chance
+    outcomes = {
+        "Said above chance": null["above_chance"],
+        "Without the test of confounds": _beats_chance(null, chance),
+    }
+    if seed % 2:
+        return outcomes
+    effect = 6 if "parcels" in world.options else 2.4
+    real = study(replace(world, effect=effect), seed, continuous).headlines.iloc[0]
+    lost = _beats_chance(real, chance) and not real["above_chance"]
+    return outcomes | {"Power": real["above_chance"], "Power lost to that test": lost}
+
+
+def _beats_chance(row: pd.Series, chance: float) -> bool:
+    return row["ci_low"] > chance if np.isnan(row["p"]) else 2 * row["p"] < ALPHA
+
+
+def confounds() -> Iterator[tuple[str, Callable[[int], Outcomes]]]:
+    for name, world in CONFOUNDED.items():
+        yield name, partial(confounded, world, False)
+        if not world.options.get("match"):
+            yield "... continuous", partial(confounded, world, True)
+
+
+def compared(world: World, continuous: bool, seed: int) -> Outcomes:
+    kinds = ["single", "compound-matched", "all"] if world.options else ["leave-one-out", "all"]
+    results = study(world, seed, continuous, *kinds, sample_column="site", match=[])
+    last = results.tables["learning_curve"].dropna(subset="variety").iloc[-1]
+    outcomes = {"Variety made a difference": last["variety_low"] > 0 or last["variety_high"] < 0}
+    rows = results.comparisons.query("kind == 'compound-matched' and scope == 'mean' and unseen")
+    if len(rows):
+        outcomes["A compound differs from single samples of its size"] = rows["p"].iloc[0] < ALPHA
+    return outcomes
+
+
+def curves() -> Iterator[tuple[str, Callable[[int], Outcomes]]]:
+    alike, external = (
+        World(sizes=(60, 60, 60, 200), effect=2.4, site_shift=0),
+        {"external": "site03"},
     )
-    for name, events in outcomes.items():
-        low, high = binomtest(sum(events), len(events)).proportion_ci()
-        print(f"| {name} | {len(events):,} | {np.mean(events):.1%} | {low:.1%} to {high:.1%} |")
+    worlds = {
+        "One population: three samples of 60, and 200 external": replace(alike, options=external),
+        "One population: samples of 200, 40 and 40": replace(alike, sizes=(200, 40, 40)),
+        "Five sites of 80, each with an effect of its own": replace(
+            alike, sizes=(80,) * 5, effect=3, site_effects=6
+        ),
+    }
+    for name, world in worlds.items():
+        yield name, partial(compared, world, False)
+        yield "... continuous", partial(compared, world, True)
 
 
-def _null_study(seed: int) -> dict[str, pd.DataFrame]:
-    settings = StudySettings(nprocs=1, mem_mb=4000, datasets=(), permutations=39, seed=seed)
-    return run_study(Study(_cohort(seed), with_defaults(settings, training_samples=2))).tables
+def new_site(n_sites: int, continuous: bool, seed: int) -> Outcomes:
+    """The further site has so many people that its score is its true one."""
+    world = World(sizes=(*[40] * n_sites, 2000), effect=2.2, site_effects=1, site_strengths=0.3)
+    edges, people = world.draw(seed, continuous)
+    known, age = 40 * n_sites, people["age"]
+    with only("leave-one-out", "all"):
+        results = run_study(edges[:known], people[:known], seed=seed, **QUICK, **BY_SITE)
+    row, model = results.headlines.iloc[0], results.models["whole-brain", "all"]
+    if continuous:
+        truth = np.corrcoef(model.predict(edges[known:], age[known:]), people["y"][known:])[0, 1]
+    else:
+        truth = model.score(edges[known:], people["y"][known:], age[known:])
+    return {
+        "The range covers a further site": row["new_low"] <= truth <= row["new_high"],
+        "Its mean width": row["new_high"] - row["new_low"],
+    }
 
 
-def _cohort(seed: int) -> Cohort:
-    people = simulate_people(SITES, seed)
-    features = simulate_connectomes(people, PARCELS, NO_EFFECT, seed)
-    people = people.assign(
-        sample=people["site"],
-        label=people["sex"],
-        family=people["family_id"].factorize()[0],
-        reason="",
-        row=people.index,
-        **dict.fromkeys(("dataset", "mean_fd", "tiv", "missing_fraction"), np.nan),
+def sites() -> Iterator[tuple[str, Callable[[int], Outcomes]]]:
+    for n_sites in (5, 20):
+        yield f"{n_sites} sites of 40", partial(new_site, n_sites, False)
+        yield "... continuous", partial(new_site, n_sites, True)
+
+
+def subgroup(deficit: bool, continuous: bool, seed: int) -> Outcomes:
+    world = World(sizes=(120,) * 3, effect=6, deficit=deficit, options=BY_SITE)
+    table = study(world, seed, continuous, subgroups=["group"]).tables["subgroups"]
+    return {"A subgroup differs": table["differs"].any()}
+
+
+def subgroups() -> Iterator[tuple[str, Callable[[int], Outcomes]]]:
+    for name, deficit in {"No deficit": False, "A group without the effect": True}.items():
+        yield name, partial(subgroup, deficit, False)
+        yield "... continuous", partial(subgroup, deficit, True)
+
+
+def paper_design(seed: int) -> Outcomes:
+    """Twins, strangers and an external sample, with correlated parcels and no effect of sex."""
+    sites = [
+        Site("twins", 100, (22, 37), families=True),
+        Site("unrelated", 80),
+        Site("external", 81),
+    ]
+    people = simulate_people(sites, seed)
+    edges = simulate_connectomes(people, 20, SexEffect(size=0, widespread=0), seed)
+    options = {"external": "external", "permutations": 19, "folds": 5, "repeats": 1, "nprocs": 1}
+    tables = run_study(edges, people, seed=seed, **BY_SITE, **options).tables
+    parcels, summary = tables["significance"].query("model == 'parcelwise'"), tables["summary"]
+    smallest = parcels.groupby(["test", "train"])["p_fwe"].min() <= ALPHA
+    misses = (summary["ci_low"] > 0.5) | (summary["ci_high"] < 0.5)
+    ttests = (
+        tables["ttests"].groupby(["parcels", "between", "within"])["p_bonferroni"].min() <= ALPHA
     )
-    return Cohort(
-        people=people,
-        covariates=people[["age"]],
-        features=features,
-        space=FeatureSpace(kind="connectome", name="null", parcels=tuple(parcel_names(PARCELS))),
-        target=Classes("sex", ("female", "male")),
-        datasets=[],
-        notes=[],
-        external=("external",),
-    )
+    return {
+        "Any score is above chance": summary["above_chance"].any(),
+        "A map has a significant parcel, in CV": smallest["cv"].mean(),
+        "on a test sample": smallest.drop("cv").mean(),
+        "An interval misses chance, in CV": misses[summary["test"] == "cv"].mean(),
+        "on a test": misses[summary["test"] != "cv"].mean(),
+        "The paper's t-tests find something: all parcels": ttests["all"].mean(),
+        "its top 10%": ttests["top10_optimistic"].mean(),
+    }
 
 
-def _outcomes(tables: dict[str, pd.DataFrame]) -> Iterator[tuple[str, pd.Series]]:
-    parcels = tables["significance"].query("model == 'parcelwise'")
-    for where, chosen in [("within a sample", parcels.test == CV), ("across", parcels.test != CV)]:
-        smallest = parcels[chosen].groupby(["train", "test"])["p_fwe"].min()
-        yield f"A map has a significant parcel, {where}", smallest <= ALPHA
-    for (model, is_cv), rows in tables["summary"].groupby(["model", tables["summary"].test == CV]):
-        where = "in CV" if is_cv else "on a test sample"
-        yield f"The {model} interval covers 0.5, {where}", _covers(rows, 0.5)
-        if rows["auc_ci_low"].notna().any():
-            yield f"Its AUC interval covers 0.5, {where}", _covers(rows, 0.5, "auc_")
-    yield "A paired difference's interval covers 0", _covers(tables["comparisons"], 0)
-    for name, rows in tables["ttests"].groupby("parcels"):
-        smallest = rows.groupby(["between", "within"])["p_bonferroni"].min()
-        yield f"A family of the paper's t-tests has a significant one: {name}", smallest <= ALPHA
+def paper() -> Iterator[tuple[str, Callable[[int], Outcomes]]]:
+    yield "The paper's design, no effect", paper_design
 
 
-def _covers(rows: pd.DataFrame, truth: float, prefix: str = "") -> pd.Series:
-    rows = rows.dropna(subset=f"{prefix}ci_low")
-    return (rows[f"{prefix}ci_low"] <= truth) & (truth <= rows[f"{prefix}ci_high"])
+PARTS = {part.__name__: part for part in (confounds, curves, sites, subgroups, paper)}
+
+
+def run(parts: list[str], studies: int) -> None:
+    for part in parts or PARTS:
+        columns: list[str] = []
+        for name, one_study in PARTS[part]():
+            rates = (
+                pd.DataFrame(Parallel(-1)(map(delayed(one_study), range(studies))))
+                .astype(float)
+                .mean()
+            )
+            if not columns:
+                columns = list(rates.index)
+                print(
+                    f"\n| In {studies} studies |",
+                    " | ".join(columns),
+                    "|\n" + "|---" * (1 + len(columns)) + "|",
+                )
+            cells = [f"{rates[column]:.1%}" if column in rates else "" for column in columns]
+            print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    run_alone(run)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--quick", action="store_true", help="10 studies each, to try it out")
+    options = parser.parse_args()
+    run(options.parts, 10 if options.quick else 200)

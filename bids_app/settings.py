@@ -28,6 +28,8 @@ class PhenotypeSettings:
     age_column: str | None = None
     sex_coding: Mapping[str, str] = field(default_factory=dict)
     family_column: str | None = None
+    motion_column: str | None = None
+    class_names: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,7 @@ class Inclusion:
 
     min_age: float | None = None
     keep: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    drop: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     max_mean_fd: float | None = None
 
 
@@ -115,6 +118,7 @@ class StudySettings(RunSettings):
     models: tuple[str, ...] | None = None
     parcels: tuple[str, ...] = ()
     permutations: int = 0
+    subgroups: tuple[str, ...] = ()
     leave_one_sample_out: bool = False
     design: str | None = None
     holdout: float = defaults.HOLDOUT

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from bids_app.cli.study_file import KEYS, Entry, keep_values, read_study, split_pairs
+from bids_app.cli.study_file import KEYS, Entry, read_study, split_pairs
 from bids_app.errors import MissingInput, UsageError
 from bids_app.inputs.phenotypes.sex import checked_coding
 from bids_app.settings import Dataset, Inclusion, PhenotypeSettings, ScanSelection
@@ -98,10 +98,8 @@ def _shared_values(options: argparse.Namespace) -> Entry:
     own_only = ("path", "sample", "external", "phenotypes")
     given = {key: getattr(options, key) for key in KEYS if key not in own_only}
     values = {key: value for key, value in given.items() if value is not None}
-    if "keep" in values:
-        values["keep"] = keep_values(values["keep"], "--keep")
-    if "sex_coding" in values:
-        values["sex_coding"] = KEYS["sex_coding"](values["sex_coding"], "--sex-coding")
+    for key in values.keys() & {"keep", "drop", "sex_coding", "class_names"}:
+        values[key] = KEYS[key](values[key], "--" + key.replace("_", "-"))
     return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
 
 

@@ -119,8 +119,27 @@ def _people(section: _Section) -> None:
     add("--age-column", "the column of ages", "age", metavar="COLUMN")
     add("--sex-coding", "what codes mean, as in 1=male 2=female", metavar="CODE=SEX", nargs="+")
     add("--family-column", "the column of family ids, or none", "family_id", metavar="COLUMN")
+    add(
+        "--motion-column",
+        "the column of mean framewise displacement",
+        "mean_fd or the like",
+        metavar="COLUMN",
+    )
+    add(
+        "--class-names",
+        "names for the target's codes, as in 1=autism 2=control",
+        metavar="CODE=NAME",
+        nargs="+",
+    )
+    add(
+        "--subgroups",
+        "compare recall or error between the groups of these columns",
+        metavar="COLUMN",
+        nargs="+",
+    )
     add("--min-age", "leave out younger people", metavar="YEARS", type=Number(float, 0, 150))
     add("--keep", "keep only people with these values", metavar="COLUMN=VALUE", nargs="+")
+    add("--drop", "leave out people with these values", metavar="COLUMN=VALUE", nargs="+")
     add("--max-mean-fd", "leave out people who move more", metavar="MM", type=Number(float, 0, 100))
     add(
         "--match",

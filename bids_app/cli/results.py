@@ -1,30 +1,58 @@
-"""The short table that ends a group run."""
+"""What a group run ends with: the answer, and a short table for each model."""
 
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from bids_app.study.results import Results
+from bids_app.reports.group.answer import Answer
+from bids_app.study.inference.between_maps import MOST_SAMPLES
+from bids_app.study.results import FEWEST_TO_QUOTE, Results
 
 LOG_WIDTH = 200
+TEXT_WIDTH = 100
 SEEN = "*"
 GAP = 2
 
 
 def print_results(results: Results, folder: Path) -> None:
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else LOG_WIDTH
-    for model, rows in results.scores.groupby("model", sort=False):
+    answer, on_terminal = Answer(results), sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if on_terminal else LOG_WIDTH
+    (lead, *others), parts = (
+        answer.scores(),
+        [answer.confounds, answer.subgroups, answer.size_and_variety],
+    )
+    for paragraph in filter(None, [lead, *(" ".join(part()) for part in parts), *others]):
+        print(
+            textwrap.fill(paragraph, min(width, TEXT_WIDTH), break_on_hyphens=False)
+            if on_terminal
+            else paragraph,
+            end="\n\n",
+        )
+
+    scores = results.scores
+    cells = scores["score"].map("{:.3f}".format).where(scores["score"].notna(), "n/a")
+    cells = cells.mask(scores["n"] < FEWEST_TO_QUOTE, "few") + scores["seen"].map(
+        {True: SEEN, False: " "}
+    )
+    shown = scores.assign(cell=cells)
+    is_left_out = shown["train"].map(results.kind) == "leave-one-out"
+    shown = shown[~is_left_out | shown["weight"].notna()]
+    shown["train"] = shown["train"].mask(is_left_out, "all other samples")
+    if len(results.record["samples"]) > MOST_SAMPLES:
+        shown = shown[shown["weight"].notna()]
+    for model, rows in shown.groupby("model", sort=False):
         parcels = rows["top10_accuracy"].notna().any()
-        cells = rows["score"].map("{:.3f}".format).where(rows["score"].notna(), "n/a")
-        cells += rows["seen"].map({True: SEEN, False: " "})
-        print(f"\n{model}: {results.target.title}{' of the top 10% of parcels' if parcels else ''}")
-        print("\n\n".join(_train_by_test(rows.assign(cell=cells), width)))
-    if results.scores["seen"].any():
-        print(f"\n{SEEN} A quarter of a sample whose other people were trained on.")
-    print(f"\nsummary.tsv, predictions.tsv and the other tables: {folder}")
+        print(f"{model}: {results.target.title}{' of the top 10% of parcels' if parcels else ''}")
+        print("\n\n".join(_train_by_test(rows, width)), end="\n\n")
+    if shown["seen"].any():
+        print(f"{SEEN} A quarter of a sample whose other people were trained on.")
+    if (shown["n"] < FEWEST_TO_QUOTE).any():
+        print(f"few: Under {FEWEST_TO_QUOTE} people were tested.")
+    print(f"generalization.tsv, summary.tsv and the other tables: {folder}")
     if (report := folder / "report.html").exists():
         print(f"Report: {report}")
 

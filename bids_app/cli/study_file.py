@@ -107,8 +107,8 @@ def _pairs(given: Any, where: str, form: str) -> list[tuple[str, str]]:
     return split_pairs(_texts(given, where), where, form)
 
 
-def _coding(given: Any, where: str) -> dict[str, str]:
-    pairs = _pairs(given, where, "CODE=female or CODE=male")
+def _coding(given: Any, where: str, form: str = "CODE=female or CODE=male") -> dict[str, str]:
+    pairs = _pairs(given, where, form)
     if len(dict(pairs)) < len(set(pairs)):
         raise UsageError(f"{where} gives one code two meanings. State each code once.")
     return dict(pairs)
@@ -130,6 +130,9 @@ KEYS: dict[str, Callable[[Any, str], Any]] = {
     "sex_coding": _coding,
     "family_column": _text,
     "min_age": _number,
+    "motion_column": _text,
+    "class_names": partial(_coding, form="CODE=NAME"),
     "keep": keep_values,
+    "drop": keep_values,
     "max_mean_fd": _number,
 }

@@ -31,6 +31,10 @@ CANDIDATE = {
     "C": "The SVM's cost.",
     "gamma": "The RBF kernel's coefficient; n/a for a linear kernel.",
 }
+BEYOND = (
+    "One-sided, from a conditional permutation test: does the prediction go beyond the site, "
+    "age, head motion, head size, missing parcels and the named confounds?"
+)
 UNSEEN = {"unseen": "True if nobody from the tested sample was trained on; n/a with --apply."}
 
 COLUMNS: dict[str, dict[str, str]] = {
@@ -49,6 +53,75 @@ COLUMNS: dict[str, dict[str, str]] = {
         "mean_fd": "Mean framewise displacement, in mm.",
         "tiv": "Total intracranial volume, in ml.",
         "missing_fraction": "The share of parcels that they lack.",
+    },
+    "generalization": {
+        **MODEL,
+        "metric": "balanced_accuracy, or r for a continuous target.",
+        "samples": "How many samples the model was tested on without having seen them: those "
+        "left out in turn, and the external ones. With 0, the rest of the row is n/a.",
+        **N,
+        "score": "The random-effects mean of those samples' scores.",
+        "ci_low": "The lower end of that mean's 95% interval. With one sample, it is for that "
+        "sample alone.",
+        "ci_high": "The upper end of that interval.",
+        "auc": "The area under the ROC curve, with the same weights; n/a for a continuous target.",
+        "new_low": "The lower end of the 95% prediction interval for the true score at one more "
+        "site. It needs three samples.",
+        "new_high": "The upper end of that interval.",
+        "p": "One-sided, from each sample's permutations of labels within sites.",
+        "p_beyond_confounds": BEYOND,
+        "above_chance": "True if both p-values pass, at a false discovery rate of 5% over the "
+        "models.",
+        "mae": "The mean absolute error, with the same weights.",
+        "r2": "R², with the same weights.",
+    },
+    "confounds": {
+        **MODEL,
+        **TRAIN,
+        "test": "A test of generalization.tsv, or else the model's cv or holdout; n/a for all of "
+        "them together.",
+        "confound": "age, mean_fd, tiv, missing_fraction, or a column that was named.",
+        "n": "The tested people who have a value.",
+        "r_target": "Its rank correlation with the target within sites; of two classes, positive "
+        "if {1} has more. With text or more classes it has no sign.",
+        "auc": "The chance that it is higher in a {1} person than in a {0} person of the same "
+        "site.",
+        "p_target": "Of r_target: two-sided and uncorrected.",
+        "r_prediction": "Its correlation with the prediction, among people alike in the target.",
+        "p_prediction": "Of r_prediction: two-sided and uncorrected.",
+        "share": "The share of the covariance of prediction and target that goes when it is "
+        "regressed out.",
+    },
+    "learning_curve": {
+        **MODEL,
+        "source": "single: drawn from one training sample. mixed: from all but the tested ones.",
+        "n": "The number of people trained on. The last is the mean size of the full training "
+        "sets.",
+        "score": "The mean over draws and unseen samples, with the weights of generalization.tsv.",
+        "ci_low": "The lower end of its 95% interval, for these sites with other people in them.",
+        "ci_high": "The upper end of that interval.",
+        "variety": "This score minus that of single at the same n.",
+        "variety_low": "The lower end of that difference's 95% interval.",
+        "variety_high": "The upper end of that interval.",
+        "rise": "This score minus the same source's at the last n that is at most 70% of this one.",
+        "rise_low": "The lower end of that difference's 95% interval.",
+        "rise_high": "The upper end of that interval.",
+    },
+    "subgroups": {
+        **MODEL,
+        "column": "A column of --subgroups.",
+        "group": "One of its values, or a third of its numbers.",
+        "class": "The people's recorded class; n/a for a continuous target.",
+        **N,
+        "metric": "recall, or mae for a continuous target.",
+        "score": "The share of these people classified correctly, or their mean absolute error.",
+        **INTERVAL,
+        "difference": "This group minus the others of its class.",
+        "within_sites": "True if only people of the same site were compared. Groups that are at "
+        "different sites may differ for that reason.",
+        "p": "Of the difference: two-sided and uncorrected, by permutation.",
+        "p_fwe": "Corrected over the model's groups, classes and columns.",
+        "differs": "True if p_fwe is under 0.05.",
     },
     "parcels": {
         "index": "The parcel's position in the atlas, from 1.",
@@ -84,12 +157,14 @@ COLUMNS: dict[str, dict[str, str]] = {
         "top10_optimistic": "The mean over the 10% that were best on this very test. Biased up.",
         "wmdice": "The mean of threshold x Dice between the cv and test maps; at most 0.6.",
         "top10_dice": "Dice between the top 10% in cv and the top 10% on this test.",
-        "ci_low": "The lower end of the headline's 95% interval, from resampling people or "
-        "families.",
+        "ci_low": "The lower end of the headline's 95% interval, for this model in further "
+        "people of the sample. For cv, it is for the mean score of models trained on that "
+        "many of them.",
         "ci_high": "The upper end of that interval.",
         "auc_ci_low": "The lower end of the AUC's 95% interval, for a model of the whole brain.",
         "auc_ci_high": "The upper end of that interval.",
-        "p": "One-sided p-value of the headline, from permuting the test labels; n/a for cv.",
+        "p": "One-sided p-value of the headline, from permuting the test labels within sites. "
+        "For cv, it needs --permutations.",
         **UNSEEN,
         "n_outside_range": "Test people with a confound outside the training range.",
         "n_related": "People left out of this test because a relative was trained on.",
@@ -97,8 +172,10 @@ COLUMNS: dict[str, dict[str, str]] = {
         "score": "The headline: top10_accuracy where there is one, and else mean_accuracy.",
         "mae": "The mean absolute error of the headline's units, averaged over them.",
         "r2": "Their R².",
-        "above_chance": "True if the score beats chance, at a false discovery rate of 5% over "
-        "all rows.",
+        "p_beyond_confounds": BEYOND,
+        "above_chance": "True if the score beats chance and goes beyond the confounds, at a "
+        "false discovery rate of 5% over all rows.",
+        "weight": "This test's share in generalization.tsv, if it has one.",
     },
     "dice": {
         **MODEL,
@@ -138,6 +215,8 @@ COLUMNS: dict[str, dict[str, str]] = {
         **INTERVAL,
         "p": "Two-sided and uncorrected, from the same resampling.",
         "unseen": "True if neither side was trained on anybody from the tested sample.",
+        "covers_training": "True if the interval and p also allow for training on other people. "
+        "If not, they only say whether these fitted models differ.",
     },
     "significance": {
         **MODEL,
@@ -223,16 +302,22 @@ COLUMNS: dict[str, dict[str, str]] = {
         **PERSON,
         "other_dataset": "The dataset in which the same scan appears again.",
         "other_participant_id": "Its id there.",
-        "similarity": "The correlation of the two people's features.",
+        "similarity": "The correlation of the two people's features, or for a likely pair, the "
+        "cosine of what sets them apart from their sites.",
+        "certainty": "certain: the same scan, which is used once. likely: the same person or a "
+        "close relative, kept on one side of every split.",
+        "label": "The first id's value of the target.",
+        "other_label": "The second's.",
     },
 }
 TEXT_COLUMNS = {
     *("model", "train", "test", "parcel", "network", "sample", "dataset", "participant_id"),
     *("sex", "status", "reason", "compound", "holdout", "metric", "kernel", "between", "within"),
     *("parcels", "first", "second", "scope", "reference", "people", "baseline", "measure"),
-    *("other_dataset", "other_participant_id"),
+    *("other_dataset", "other_participant_id", "certainty", "confound", "source"),
+    *("column", "group", "class"),
 }
-TARGET_COLUMNS = {"label", "observed", "predicted"}
+TARGET_COLUMNS = {"label", "other_label", "observed", "predicted"}
 ONLY_FOR_CLASSES = {"balanced_accuracy", "auc"}
 ONLY_FOR_NUMBERS = {"r", "mae", "r2"}
 
@@ -248,6 +333,6 @@ def declared(name: str, classes: Sequence[str]) -> dict[str, str]:
     return {
         column.format(each=each): text.format(*two, each=each)
         for column, text in COLUMNS[name].items()
-        if column not in absent or name == "qcfc"
+        if column not in absent or (name, column) in (("qcfc", "r"), ("generalization", "auc"))
         for each in (classes if "{each}" in column else [""])
     }

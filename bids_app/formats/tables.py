@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bids_app.formats.columns import COLUMNS, declared, text_columns
+from bids_app.formats.columns import COLUMNS, TEXT_COLUMNS, declared, text_columns
 from bids_app.formats.files import atomic, write_json
 
+Rows = dict[str, Any]  # by column: an array, or one value for all of its rows
 MISSING = "n/a"
 ROWS_AT_ONCE = 50_000
 # Spreadsheets run a cell that starts like this, unless an apostrophe comes first.
@@ -21,13 +23,50 @@ def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame()
 
 
+def gather_rows(parts: Sequence[Rows]) -> pd.DataFrame:
+    """Make one table. A DataFrame for each of a large study's parts would take minutes."""
+    sizes = [
+        max((len(v) for v in part.values() if isinstance(v, np.ndarray)), default=bool(part))
+        for part in parts
+    ]
+    columns = {}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        values = [part.get(name, np.nan) for part in parts]
+        if any(isinstance(value, np.ndarray) for value in values):
+            filled = [
+                v if isinstance(v, np.ndarray) else np.full(n, v)
+                for v, n in zip(values, sizes, strict=True)
+                if n
+            ]
+            columns[name] = np.concatenate(filled)
+        else:
+            columns[name] = (
+                pd.Series(values, dtype=object if name in TEXT_COLUMNS else None)
+                .to_numpy()
+                .repeat(sizes)
+            )
+    # As text of Python's own, in which the many repeats of a name are one object.
+    return pd.DataFrame(
+        {name: pd.Series(own, dtype=own.dtype, copy=False) for name, own in columns.items()},
+        copy=False,
+    )
+
+
 def as_declared(name: str, table: pd.DataFrame | None, classes: Sequence[str]) -> pd.DataFrame:
     """Give a table its declared columns, in their order, with empty text as missing."""
-    table = pd.DataFrame() if table is None else table
-    table = table.reindex(columns=list(declared(name, classes))).reset_index(drop=True)
-    for column in text_columns(classes).intersection(table.columns):
-        table[column] = table[column].astype(object).mask(lambda text: text.isna() | (text == ""))
-    return table
+    table, columns = pd.DataFrame() if table is None else table, {}
+    for column in declared(name, classes):
+        is_text = column in text_columns(classes)
+        values = (
+            table[column].reset_index(drop=True) if column in table else np.full(len(table), np.nan)
+        )
+        if is_text:
+            values = np.asarray(values, object)
+            values = pd.Series(
+                np.where(pd.isna(values) | (values == ""), np.nan, values), dtype=object
+            )
+        columns[column] = values
+    return pd.DataFrame(columns, copy=False)
 
 
 def write_table(folder: Path, name: str, table: pd.DataFrame, classes: Sequence[str]) -> None:

@@ -152,7 +152,7 @@ class Estimator(Model, ABC):
         if training.target.classes:
             self.classes_ = np.array(training.target.classes)
         self.n_features_in_ = features.shape[1]
-        confounds = training.confounds[:, : training.confounds.shape[1] - training.n_sample_terms]
+        confounds = training.confounds[:, : training.confounds.shape[1] - training.n_site_terms]
         self.confound_range_ = np.stack([confounds.min(axis=0), confounds.max(axis=0)])
         self._singles_out = len(training) < FEWEST_TO_SHARE
 

@@ -1,5 +1,6 @@
 """What a study asks of a model. `registry.py` lists ours."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,9 +44,9 @@ class Model(BaseEstimator):
     feature_kinds: ClassVar[tuple[str, ...]] = ()  # those that it can take; none stands for any
     per_parcel: ClassVar[bool] = False  # one unit for each of `parcels_`, or else just one
     needs_two_classes: ClassVar[bool] = False
-    is_quick: ClassVar[bool] = (
-        False  # so that it leaves out each sample in turn without being asked
-    )
+    is_quick: ClassVar[bool] = False  # so that it leaves out each sample without being asked
+    has_learning_curve: ClassVar[bool] = False  # so that it has `draws`
+
     parcels_: np.ndarray
     search_scores_: np.ndarray  # of each parcel, which rank them where there is no cross-validation
 
@@ -97,6 +98,10 @@ class Model(BaseEstimator):
             task, range(len(labels)), lambda _: features[split.rows], given=[labels]
         )
         return np.column_stack([result["scores"] for result in results])
+
+    def draws(self, features: np.ndarray, everyone: Split) -> Callable[..., np.ndarray]:
+        """Return a quick function from (draws, n) and tested positions to the latter's outputs."""
+        raise NotImplementedError
 
     def for_study(self, settings: StudySettings, space: FeatureSpace, split: Split) -> Self:
         """Return an unfitted copy that is set up as a study's options ask."""
@@ -161,7 +166,9 @@ def fit_and_predict(model: Model, split: Split, item: int, block: np.ndarray) ->
 def score_permutation(
     model: Model, split: Split, labels: np.ndarray, item: int, block: np.ndarray
 ) -> Arrays:
-    split = replace(split, labels=labels[item])
+    split = replace(
+        split, labels=labels[item], weights=split.target.weights(labels[item], split.sites)
+    )
     return {"scores": fold_scores(model.run(block, split, InOrder(1))[0], split).mean(axis=1)}
 
 
@@ -171,5 +178,5 @@ def fold_scores(validation: CrossValidation, split: Split) -> np.ndarray:
     for repeat, fold in np.ndindex(validation.inner_scores.shape[1:]):
         held = np.flatnonzero(split.folds.outer[repeat] == fold)
         outputs = validation.outputs[:, repeat, held]
-        scores.append(split.target.unit_scores(outputs, split.labels[held], split.samples[held]))
+        scores.append(split.target.unit_scores(outputs, split.take(held)))
     return np.column_stack(scores)

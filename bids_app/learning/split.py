@@ -37,12 +37,15 @@ class People:
     confounds: np.ndarray  # (people, confounds), float64
     families: np.ndarray  # whole numbers from 0
     samples: np.ndarray  # their names
+    sites: np.ndarray  # the same, or finer where a sample has several sites or scanners
+    weights: np.ndarray  # in a score, as the target gives them for the whole of a test
 
     @classmethod
     def in_order(cls, confounds: np.ndarray, **known: np.ndarray) -> Self:
         """Everyone in a feature matrix: unrelated and of one sample, unless more is `known`."""
         rows = np.arange(len(confounds))
         usual = {"labels": 0 * rows, "families": rows, "samples": np.full(len(rows), "")}
+        usual |= {"sites": usual["samples"], "weights": np.ones(len(rows))}
         return cls(index=rows, rows=rows, confounds=confounds, **usual | known)
 
     @staticmethod
@@ -70,8 +73,8 @@ class Split(People):
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of text confounds
     tests: Mapping[str, People] = field(default_factory=dict)
     n_related: Mapping[str, int] = field(default_factory=dict)  # left out of each test
-    # The last confounds may mark the samples. Test people then have the training set's means there.
-    n_sample_terms: int = 0
+    # The last confounds may mark the sites. Test people then have the training set's means there.
+    n_site_terms: int = 0
     # The split that also has the sample which this one leaves out. It and all such `parts` have
     # one `shared`, which lists them, and in which a model can keep what serves them all.
     whole: "Split | None" = None
@@ -82,13 +85,9 @@ class Split(People):
         return len(self.folds.outer) > 0
 
     @property
-    def sample_codes(self) -> np.ndarray:
-        """Number the groups whose means are removed: the samples, or else everyone as one."""
-        return (
-            np.unique(self.samples, return_inverse=True)[1]
-            if self.n_sample_terms
-            else 0 * self.rows
-        )
+    def site_codes(self) -> np.ndarray:
+        """Number the groups whose means are removed: the sites, or else everyone as one."""
+        return np.unique(self.sites, return_inverse=True)[1] if self.n_site_terms else 0 * self.rows
 
     @property
     def alone(self) -> "Split":
@@ -104,5 +103,5 @@ class Split(People):
             target=self.target,
             folds=folds,
             tests=tests,
-            n_sample_terms=self.n_sample_terms,
+            n_site_terms=self.n_site_terms,
         )

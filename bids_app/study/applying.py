@@ -45,7 +45,7 @@ def apply_model(study: Study, model: Estimator) -> Results:
     )
     for sample, tested in members(roster[roster["label"].notna()]).items():
         part = included.get_indexer(tested)
-        people = everyone.take(part)
+        people = cohort.select(tested, described.confounds, described.confound_levels)
         usable = usable_units(model, people, cohort)
         result = evaluate_test(
             trained, sample, outputs[:, part], people, usable, study.settings.seed
@@ -62,7 +62,8 @@ def apply_model(study: Study, model: Estimator) -> Results:
         cohort, everyone.index.repeat(len(outputs)), by_row, model.probabilities(outputs[0])
     )
     units = np.tile(np.array(parcels or [None], object), len(everyone))
-    draft.tables["predictions"] = [
-        rows.assign(model=model.name, train=trained.train, test=rows["sample"].array, parcel=units)
-    ]
+    draft.predictions.append(
+        rows
+        | {"model": model.name, "train": trained.train, "test": rows["sample"], "parcel": units}
+    )
     return draft.finish()

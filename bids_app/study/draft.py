@@ -17,14 +17,16 @@ from scipy.spatial.distance import squareform
 from bids_app import __version__
 from bids_app.formats import analysis
 from bids_app.formats.columns import COLUMNS
-from bids_app.formats.tables import as_declared, stack
+from bids_app.formats.tables import Rows, as_declared, gather_rows, stack
 from bids_app.learning.estimator import Estimator
+from bids_app.progress import progress
+from bids_app.study.answering import answers, with_verdicts
 from bids_app.study.cohort.quality import class_balance, motion_tables, parcel_table
 from bids_app.study.cohort.roster import duplicate_table, members, small_samples
 from bids_app.study.evaluation import Evaluation, Trained
 from bids_app.study.fitting import Fit
 from bids_app.study.inference.intervals import above_chance
-from bids_app.study.results import Results
+from bids_app.study.results import FEWEST_TO_QUOTE, Results
 from bids_app.study.score_tables import prediction_rows, score_tables
 from bids_app.study.study import Study
 
@@ -43,10 +45,12 @@ class Draft:
         self._models: dict[tuple[str, str], Estimator] = {}
         self._patterns: dict[tuple[str, str], np.ndarray] = {}
         self._private: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._own = study.own
+        self._own, self._study = study.own, study
+        self.samples = list(members(roster[roster["status"] != "external"]))  # those trained on
         self._failed: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._seconds: dict[str, float] = defaultdict(float)
         self.tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
+        self.predictions: list[Rows] = []
         self.trained: dict[str, analysis.TrainingRecord] = {}
         self.evaluations: list[Evaluation] = []
         reasons = roster["reason"][roster["status"] == "excluded"]
@@ -109,7 +113,7 @@ class Draft:
         for result in evaluations:
             outputs = result.scores.by_person["output"]
             rows = prediction_rows(self._cohort, result.people.index, outputs, result.probability)
-            self.tables["predictions"].append(rows.assign(**result.key))
+            self.predictions.append(rows | result.key)
         self.evaluations += evaluations
 
     def fail(self, fit: Fit, cause: str) -> None:
@@ -133,11 +137,22 @@ class Draft:
             models = f"The {model} models of {', '.join(trains)}"
             self.note([f"{models} hold people's data, as {why}, and {fate}"])
         tables = {name: stack(self.tables.pop(name)) for name in list(self.tables)}
-        tables |= score_tables(self.evaluations)
+        with (
+            self.timing("inference"),
+            progress("Testing against confounds", len(self.evaluations)) as advance,
+        ):
+            evaluations = with_verdicts(self.evaluations, self._study, advance)
+            tables |= score_tables(evaluations) | answers(evaluations, self.samples, self._study)
         if len(summary := tables["summary"]):
-            summary["above_chance"] = above_chance(summary, cohort.target.chance)
+            summary["above_chance"] = above_chance(summary, cohort.target.chance) & (
+                summary["n"] >= FEWEST_TO_QUOTE
+            )
+            tables["summary"] = summary.merge(
+                tables["weights"], "left", ["model", "train", "test"]
+            ).astype({"n_outside_range": "Int64"})
         tables |= motion_tables(roster, cohort) if cohort.space.parcels else {}
         tables |= {
+            "predictions": gather_rows(self.predictions),
             "participants": roster,
             "parcels": parcel_table(roster, cohort),
             "balance": class_balance(roster, cohort),
@@ -177,7 +192,7 @@ class Draft:
             "models": list(settings.models or ()),
             "methods": self._methods,
             "training_sets": sorted(self.trained.values(), key=lambda one: one["kind"] == "all"),
-            "samples": list(members(roster[roster["status"] != "external"])),
+            "samples": self.samples,
             "external": list(members(roster, "external")),
             "datasets": cohort.datasets,
             "grids": self._grids,

@@ -1,6 +1,7 @@
 """One model's result on one test, with its uncertainty."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bids_app.study.inference.permutations import (
     AT_ONCE,
     TEST_PERMUTATIONS,
     Significance,
+    Tail,
     permute_labels,
     significance,
 )
@@ -33,6 +35,7 @@ class Trained:
     top: np.ndarray  # the units that did best in training
     cv_scores: np.ndarray | None
     lacked: np.ndarray | None = None  # by the training set, where no `cv_scores` say so
+    size: int = 0  # of the training set
 
     @property
     def has_learnt(self) -> np.ndarray:
@@ -53,26 +56,37 @@ class Evaluation:
     n_outside_range: int | None = None
     n_related: int = 0
     probability: np.ndarray | None = None
+    beyond: Tail | None = None  # the test of going beyond the confounds
 
     @property
     def key(self) -> dict[str, str]:
         return {"model": self.trained.model, "train": self.trained.train, "test": self.test}
 
+    @property
+    def tail(self) -> Tail | None:
+        """The headline's permutation test."""
+        return self.significance.headline if self.significance else None
+
+    @cached_property
+    def spread(self) -> intervals.Spread:
+        return intervals.score_spread(self.scores.credit, self.people, self.trained.target)
+
     def interval(self) -> tuple[float, float]:
         """The headline's."""
-        spread = intervals.score_spread(self.scores.credit, self.people, self.trained.target)
         lowest = self.trained.target.lowest
-        return intervals.score_interval(self.scores.headline, spread, lowest, self._variance_factor)
+        return intervals.score_interval(
+            self.scores.headline, self.spread, lowest, self.variance_factor
+        )
 
     def auc_interval(self) -> tuple[float, float]:
         placement, people = self.scores.by_person["placement"], self.people
         spread = intervals.jackknife(placement, people.labels, people.families, (1, 1))
         return intervals.proportion_interval(
-            self.scores.by_unit["auc"][0], spread, self._variance_factor
+            self.scores.by_unit["auc"][0], spread, self.variance_factor
         )
 
     @property
-    def _variance_factor(self) -> float:
+    def variance_factor(self) -> float:
         if self.test != CV:
             return 1
         chosen = len(self.trained.parcels) > 1
@@ -88,7 +102,7 @@ def score_cv(validation: CrossValidation, split: Split) -> Scores:
         held = split.folds.outer[repeat] == fold
         top = top_tenth(validation.inner_scores[:, repeat, fold])
         outputs = validation.outputs[:, repeat, held]
-        folds.append(split.target.score(outputs, split.labels[held], split.samples[held], top))
+        folds.append(split.target.score(outputs, split.take(held), top))
         for name, values in folds[-1].by_person.items():
             shape = n_repeats, len(split), *values.shape[1:]
             by_person.setdefault(name, np.zeros(shape))[repeat, held] = values
@@ -111,22 +125,20 @@ def score_cv(validation: CrossValidation, split: Split) -> Scores:
 def evaluate_test(
     trained: Trained, test: str, outputs: np.ndarray, people: People, usable: np.ndarray, seed: int
 ) -> Evaluation:
-    """Score the `usable` units' outputs, and permute the test labels within each sample."""
+    """Score the `usable` units' outputs, and permute the test labels within each site."""
     target, usable = trained.target, usable & trained.has_learnt
     outputs = outputs.copy()
     outputs[~usable] = np.nan
-    scores = target.score(outputs, people.labels, people.samples, trained.top[usable[trained.top]])
+    scores = target.score(outputs, people, trained.top[usable[trained.top]])
     tested = None
-    if target.counts(people.labels).all():
+    if target.counts(people.labels).all() and people.weights.any():
         rng = generator(seed, "permute")
         # Codes, as a number for each of 5,000 permutations of 12,000 people would take 480 MB.
         values, codes = np.unique(people.labels, return_inverse=True)
         codes = codes.astype(np.min_scalar_type(len(values)))
-        permuted = permute_labels(codes, people.families, people.samples, TEST_PERMUTATIONS, rng)
+        permuted = permute_labels(codes, people.families, people.sites, TEST_PERMUTATIONS, rng)
         blocks = np.split(permuted, range(AT_ONCE, len(permuted), AT_ONCE))
-        statistics = [
-            target.permuted_scores(outputs, values[block], people.samples) for block in blocks
-        ]
+        statistics = [target.permuted_scores(outputs, values[block], people) for block in blocks]
         tested = significance(np.hstack(statistics), trained.top)
     return Evaluation(trained, test, people, scores, tested)
 

@@ -39,7 +39,14 @@ class Fit:
         validation, outputs = model.run(features, split, runner)
         parcels = parcel_names(model, cohort)
         trained = Trained(
-            model.name, split.name, split.kind, split.target, parcels, np.array([0]), None
+            model.name,
+            split.name,
+            split.kind,
+            split.target,
+            parcels,
+            np.array([0]),
+            None,
+            size=len(split),
         )
         evaluations = []
         unusable = ~usable_units(model, split, cohort)
@@ -66,9 +73,9 @@ class Fit:
         return trained, evaluations
 
     def permute(self, features: np.ndarray, validation: Evaluation, runner: Runner) -> Evaluation:
-        """Repeat the search with labels that move within a sample and fold, so as to keep both."""
+        """Repeat the search with labels that move within a site and fold, so as to keep both."""
         split, settings = self.split, self.study.settings
-        strata = pd.factorize(split.samples)[0] * len(split) + split.folds.final
+        strata = pd.factorize(split.sites)[0] * len(split) + split.folds.final
         rng = generator(settings.seed, "refit")
         permuted = permute_labels(split.labels, split.families, strata, settings.permutations, rng)
         scores = self.model.permutation_scores(features, split, permuted, runner)

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from bids_app.study.inference.comparisons import is_decisive
 from bids_app.study.inference.intervals import above_chance
 from bids_app.targets.choice import recorded_target
 from bids_app.targets.target import Target
+
+FEWEST_TO_QUOTE = 10  # a test on fewer people is pooled, but never quoted alone
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,6 +71,33 @@ class Results:
             unseen=summary["unseen"].eq(True),
             above_chance=summary["above_chance"].eq(True),
         )
+
+    @cached_property
+    def headlines(self) -> pd.DataFrame:
+        """A row for each model: its pooled score, or without one, that within its own samples.
+
+        Pooled ones come first, and then models of the whole brain before those of parcels.
+        """
+        scores, rows = self.scores.dropna(subset="score"), []
+        pooled = self.tables["generalization"].dropna(subset="score").set_index("model")
+        for model, own in scores.groupby("model", sort=False):
+            by_parcel = own["top10_accuracy"].notna().any()
+            if model in pooled.index:
+                row = {**own.dropna(subset="weight").iloc[0], **pooled.loc[model]}
+            elif len(own := own[own["test"].isin([CV, "holdout"])]):
+                widest = max(own.to_dict("records"), key=self._breadth)
+                row = widest | {"samples": 0, "auc": np.nan if by_parcel else widest["mean_auc"]}
+            else:
+                continue
+            rows.append(row | {"by_parcel": by_parcel})
+        table = pd.DataFrame(rows).reindex(
+            columns=[*scores.columns.union(pooled.columns), "by_parcel"]
+        )
+        return table.iloc[np.lexsort([table["by_parcel"].eq(True), table["samples"] == 0])]
+
+    def _breadth(self, row: dict[str, Any]) -> tuple[bool, int, int]:
+        training = next(one for one in self.record["training_sets"] if one["name"] == row["train"])
+        return row["test"] != CV, len(training["samples"]), training["n"]
 
     @cached_property
     def baselines(self) -> pd.DataFrame:

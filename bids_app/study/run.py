@@ -12,6 +12,7 @@ from bids_app.learning.model import Model
 from bids_app.learning.runner import Runner
 from bids_app.learning.split import Split
 from bids_app.settings import StudySettings
+from bids_app.study.answering import has_score
 from bids_app.study.designs.designs import DESIGNS
 from bids_app.study.designs.plan import Plan
 from bids_app.study.draft import Draft
@@ -19,6 +20,8 @@ from bids_app.study.fitting import Fit
 from bids_app.study.inference.baselines import baselines
 from bids_app.study.inference.between_maps import ttests
 from bids_app.study.inference.comparisons import comparisons
+from bids_app.study.inference.learning_curve import Curve, learning_curve
+from bids_app.study.inference.pooling import pool, unseen_tests
 from bids_app.study.results import Results
 from bids_app.study.study import Study
 
@@ -39,20 +42,23 @@ def train_and_test(study: Study, execution: Execution) -> Results:
         plan.notes.append("--permutations was skipped: nothing is cross-validated in this design.")
     with execution(fits) as runner_for:
         draft = Draft(study, plan.roster, plan.notes)
-        for _, queue in groupby(fits, lambda fit: fit.model.name):
-            _run_model(list(queue), runner_for, draft)
+        curves = {
+            name: _run_model(list(queue), runner_for, draft)
+            for name, queue in groupby(fits, lambda fit: fit.model.name)
+        }
     if not draft.trained:
         raise InputError(" ".join(draft.failures()))
     with draft.timing("comparing"):
         draft.tables["baselines"] = [
             baselines([s for s in splits if s.name in draft.trained], study)
         ]
-        draft.tables["comparisons"] = [comparisons(draft.evaluations)]
+        draft.tables["comparisons"] = [comparisons(draft.evaluations, curves)]
+        draft.tables["learning_curve"] = [curve.table for curve in curves.values() if curve]
         draft.tables["ttests"] = [ttests(draft.evaluations)]
     return draft.finish()
 
 
-def _run_model(fits: Sequence[Fit], runner_for: Runners, draft: Draft) -> None:
+def _run_model(fits: Sequence[Fit], runner_for: Runners, draft: Draft) -> Curve | None:
     """Run one model's fits. One that fails is recorded, and the others go on."""
     first, threads = fits[0], runner_for(fits[0], "training").n_jobs
     with draft.timing(first.model.name):
@@ -74,6 +80,15 @@ def _run_model(fits: Sequence[Fit], runner_for: Runners, draft: Draft) -> None:
             draft.fail(fit, str(error))
         else:
             draft.add(fit, trained, evaluations)
+    own = [one for one in draft.evaluations if one.trained.model == first.model.name]
+    tests = list(filter(has_score, unseen_tests(own, draft.samples)))
+    if not (first.model.has_learning_curve and tests):
+        return None
+    with draft.timing("learning curve"):
+        whole = max((fit.split for fit in fits), key=len)
+        return learning_curve(
+            first.model, features, whole, tests, pool(tests, draft.samples), first.study
+        )
 
 
 def plan_fits(study: Study, splits: Sequence[Split]) -> list[Fit]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from bids_app.formats.tables import stack
+from bids_app.formats.tables import Rows, gather_rows
 from bids_app.study.cohort.cohort import Cohort
 from bids_app.study.evaluation import CV, Evaluation
 from bids_app.study.inference.between_maps import (
@@ -19,38 +19,48 @@ from bids_app.targets.target import known_mean, top_tenth
 
 def score_tables(evaluations: Sequence[Evaluation]) -> dict[str, pd.DataFrame]:
     return {
-        name: stack([rows(evaluation).assign(**evaluation.key) for evaluation in evaluations])
+        name: gather_rows([own | one.key for one in evaluations if (own := rows(one))])
         for name, rows in _TABLES.items()
     }
 
 
 def prediction_rows(
     cohort: Cohort, people: np.ndarray, outputs: np.ndarray, probability: np.ndarray | None
-) -> pd.DataFrame:
-    rows = cohort.people[["participant_id", "dataset", "sample", "label"]].iloc[people]
-    return rows.rename(columns={"label": "observed"}).assign(
+) -> Rows:
+    names = {
+        "participant_id": "participant_id",
+        "dataset": "dataset",
+        "sample": "sample",
+        "observed": "label",
+    }
+    return {name: cohort.column(source)[people] for name, source in names.items()} | {
         **cohort.target.predictions(outputs),
-        probability=np.nan if probability is None else probability,
-    )
+        "probability": np.nan if probability is None else probability,
+    }
 
 
-def _accuracy(evaluation: Evaluation) -> pd.DataFrame:
-    scores, trained = evaluation.scores, evaluation.trained
-    about = {"parcel": trained.parcels or None, "n": len(evaluation.people)}
-    return pd.DataFrame({**about, **scores.by_unit, trained.target.metric: scores.score})
+def _parcels(evaluation: Evaluation) -> np.ndarray:
+    return np.array(evaluation.trained.parcels or [None], object)
 
 
-def _summary(evaluation: Evaluation) -> pd.DataFrame:
+def _accuracy(evaluation: Evaluation) -> Rows:
+    scores, metric = evaluation.scores, evaluation.trained.target.metric
+    about = {"parcel": _parcels(evaluation), "n": len(evaluation.people)}
+    return {**about, **scores.by_unit, metric: scores.score}
+
+
+def _summary(evaluation: Evaluation) -> Rows:
     scores, target = evaluation.scores, evaluation.trained.target
     accuracy = scores.score
-    row = {
+    row: Rows = {
         "n": len(evaluation.people),
         "metric": target.metric,
         "score": scores.headline,
         "mean_accuracy": known_mean(accuracy),
         "mean_auc": known_mean(scores.by_unit.get("auc", np.empty(0))),
         **scores.beside,
-        "p": evaluation.significance.headline_p if evaluation.significance else np.nan,
+        "p": evaluation.tail.p if evaluation.tail else np.nan,
+        "p_beyond_confounds": evaluation.beyond.p if evaluation.beyond else np.nan,
         "unseen": evaluation.unseen,
         "n_outside_range": evaluation.n_outside_range,
         "n_related": evaluation.n_related,
@@ -64,12 +74,12 @@ def _summary(evaluation: Evaluation) -> pd.DataFrame:
     if (cv := _map_to_compare_with(evaluation)) is not None:
         row["wmdice"] = weighted_mean_dice(cv, accuracy)
         row["top10_dice"] = top_tenth_dice(cv, accuracy)
-    return pd.DataFrame([row]).astype({"n_outside_range": "Int64"})
+    return row
 
 
-def _dice(evaluation: Evaluation) -> pd.DataFrame:
+def _dice(evaluation: Evaluation) -> Rows:
     cv = _map_to_compare_with(evaluation)
-    return pd.DataFrame() if cv is None else dice_by_threshold(cv, evaluation.scores.score)
+    return {} if cv is None else dice_by_threshold(cv, evaluation.scores.score)
 
 
 def _map_to_compare_with(evaluation: Evaluation) -> np.ndarray | None:
@@ -81,25 +91,25 @@ def _map_to_compare_with(evaluation: Evaluation) -> np.ndarray | None:
     return evaluation.trained.cv_scores if has_map and evaluation.test != CV else None
 
 
-def _significance(evaluation: Evaluation) -> pd.DataFrame:
+def _significance(evaluation: Evaluation) -> Rows:
     if (tested := evaluation.significance) is None:
-        return pd.DataFrame()
-    return pd.DataFrame({"parcel": evaluation.trained.parcels or None, **vars(tested)})
+        return {}
+    return {"parcel": _parcels(evaluation)} | {
+        name: value for name, value in vars(tested).items() if name != "headline"
+    }
 
 
-def _roc(evaluation: Evaluation) -> pd.DataFrame:
+def _roc(evaluation: Evaluation) -> Rows:
     scores = evaluation.scores
     if evaluation.trained.parcels or np.isnan(scores.headline) or not scores.curves:
-        return pd.DataFrame()
-    return pd.DataFrame(
-        {
-            "false_positive_rate": np.append(0, ROC_POINTS),
-            "true_positive_rate": np.append(0, evaluation.scores.curves["roc"]),
-        }
-    )
+        return {}
+    return {
+        "false_positive_rate": np.append(0, ROC_POINTS),
+        "true_positive_rate": np.append(0, evaluation.scores.curves["roc"]),
+    }
 
 
-_TABLES: dict[str, Callable[[Evaluation], pd.DataFrame]] = {
+_TABLES: dict[str, Callable[[Evaluation], Rows]] = {
     "accuracy": _accuracy,
     "summary": _summary,
     "dice": _dice,

@@ -8,10 +8,21 @@ study has a million such scores.
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
+
+
+class Scored(Protocol):
+    """The people whose outputs are scored. Telling their sites apart must earn nothing."""
+
+    @property
+    def labels(self) -> np.ndarray: ...
+    @property
+    def sites(self) -> np.ndarray: ...
+    @property
+    def weights(self) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -105,20 +116,16 @@ class Target(ABC):
         return columns[..., 0, :] if columns.shape[-2] == 1 else columns.swapaxes(-1, -2)
 
     @abstractmethod
-    def unit_scores(
-        self, outputs: np.ndarray, labels: np.ndarray, samples: np.ndarray
-    ) -> np.ndarray:
+    def unit_scores(self, outputs: np.ndarray, people: Scored) -> np.ndarray:
         """Return each unit's score alone."""
 
     @abstractmethod
-    def score(
-        self, outputs: np.ndarray, labels: np.ndarray, samples: np.ndarray, top: np.ndarray
-    ) -> Scores:
+    def score(self, outputs: np.ndarray, people: Scored, top: np.ndarray) -> Scores:
         """Score the units. What needs a class that is absent, or outputs that are NaN, is NaN."""
 
     @abstractmethod
     def permuted_scores(
-        self, outputs: np.ndarray, permuted: np.ndarray, samples: np.ndarray
+        self, outputs: np.ndarray, permuted: np.ndarray, people: Scored
     ) -> np.ndarray:
         """Return (units, label vectors) scores of fixed outputs."""
 
@@ -126,9 +133,30 @@ class Target(ABC):
     def predictions(self, outputs: np.ndarray) -> dict[str, object]:
         """Return the columns of predictions.tsv that follow from one output a row."""
 
-    def rescore(
-        self, scores: Scores, chosen: np.ndarray, labels: np.ndarray, samples: np.ndarray
-    ) -> np.ndarray:
+    @abstractmethod
+    def per_person(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[str, np.ndarray]:
+        """Name a measure that any group has, and return the people's values, whose mean it is."""
+
+    @abstractmethod
+    def leanings(self, terms: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Model the labels from (people, terms), and return (people, columns) natural parameters.
+
+        A person's labels have a log probability of their `design` times these, up to constants.
+        """
+
+    def weights(self, labels: np.ndarray, sites: np.ndarray) -> np.ndarray:
+        """How much each person counts in a score."""
+        return np.ones(len(labels))
+
+    @abstractmethod
+    def information(self, people: Scored) -> float:
+        """The number of people that a score rests on, so that its variance goes as 1 over it."""
+
+    @abstractmethod
+    def credit(self, outputs: np.ndarray, people: Scored) -> np.ndarray:
+        """Return each person's `credit` for these units, without the rest of their `Scores`."""
+
+    def rescore(self, scores: Scores, chosen: np.ndarray, people: Scored) -> np.ndarray:
         """Return the `credit` of some of the people who were scored, had they been alone."""
         return scores.credit[chosen]
 

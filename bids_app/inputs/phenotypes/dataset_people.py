@@ -13,12 +13,14 @@ from bids_app.errors import InputError, MissingInput, NothingSelected, UsageErro
 from bids_app.formats.text_tables import column_key
 from bids_app.inputs.origins.origin import LEFT
 from bids_app.inputs.phenotypes.files import open_frame
+from bids_app.inputs.phenotypes.measures import MEASURES, find_measure
 from bids_app.inputs.phenotypes.tables import Phenotypes
 from bids_app.inputs.phenotypes.values import (
     as_printed,
     code,
     listing,
     loose_label,
+    names_sites,
     numbers_or_text,
 )
 from bids_app.inputs.selection import scan_filter
@@ -27,10 +29,9 @@ from bids_app.settings import Dataset
 
 logger = logging.getLogger(__name__)
 
-MEASURES = ("mean_fd", "tiv")
 SAME_VISIT_YEARS = 0.5
 STALE_NAMED = 50
-TEXT_FIELDS = ("label", "sex", "family_id", "site", "unkept")
+TEXT_FIELDS = ("label", "sex", "family_id", "site", "scanner", "unkept", "dropped")
 
 
 @dataclass(kw_only=True)
@@ -39,9 +40,11 @@ class DatasetPeople:
 
     - `scanned`, `listed`: whether the person has features, and a row in the tables
     - `label`, `sex`, `family_id`, `site` (of --sample-column): text or missing
+    - `scanner`: their values in all the columns that name a site or a scanner, or missing
     - `stale`: why features of theirs cannot be used, or missing
     - `other_sex`: the target is sex, and the tables give another value, or both
     - `unkept`: the first --keep column whose value the person lacks, or missing
+    - `dropped`: the first --drop column whose value they have, or missing
     - `age`, `mean_fd`, `tiv`: floats
     """
 
@@ -50,6 +53,7 @@ class DatasetPeople:
     categorical: set[str] = field(default_factory=set)  # those of them whose numbers are codes
     tables: tuple[Path, ...] = ()
     sex_column: str | None = None
+    site_columns: list[str] = field(default_factory=list)
     target_is_sex: bool = True
     problems: dict[str, str] = field(default_factory=dict)  # why a column is missing throughout
     notes: list[str] = field(default_factory=list)
@@ -59,7 +63,11 @@ def describe_people(
     dataset: Dataset, source: FeatureSource, columns: Sequence[str], *, labels_required: bool
 ) -> DatasetPeople:
     visits = {person: _sessions(files) for person, files in source.files.items()}
-    tables = _tables(dataset, source, required=labels_required or bool(dataset.inclusion.keep))
+    tables = _tables(
+        dataset,
+        source,
+        required=labels_required or bool(dataset.inclusion.keep or dataset.inclusion.drop),
+    )
     phenotypes = Phenotypes(replace(dataset.table, phenotypes=tables), visits) if tables else None
     listed = set(phenotypes.ids) if phenotypes else set()
     asked_for = set(map(loose_label, dataset.scans.participant_label))
@@ -154,10 +162,18 @@ def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: 
     attempt(people, "label", table.labels, labelled)
     attempt(people, "sex", table.sex, False)
     attempt(people, "age", table.age, dataset.table.age_column is not None)
-    for name in filter(table.has, MEASURES):
-        attempt(people, name, partial(_measure, table, name), False)
+    for name in MEASURES:
+        named = dataset.table.motion_column if name == "mean_fd" else None
+        if column := named or find_measure(table.columns, name):
+            attempt(people, name, partial(_measure, table, column), named is not None)
+    _find_sites(result, table, dataset)
     for name in result.columns:
-        attempt(result.columns, name, partial(table.text, name, "--confounds or --match"), False)
+        attempt(
+            result.columns,
+            name,
+            partial(table.text, name, "--confounds, --match or --subgroups"),
+            False,
+        )
         is_sample = column_key(name) == column_key(dataset.sample_column or "")
         if name not in result.problems and (is_sample or table.holds_categories(name)):
             result.categorical.add(name)
@@ -169,7 +185,7 @@ def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: 
         if lone := (people["scanned"] & people["listed"] & people["family_id"].isna()).sum():
             result.notes.append(f"People without a family id, who count as unrelated: {lone}.")
     for column, values in reversed(list(dataset.inclusion.keep.items())):
-        cells = _spellings(table, column)
+        cells = _spellings(table, column, "--keep")
         kept = cells.index[cells.isin([code(value) for value in values])]
         if unmatched := [value for value in values if code(value) not in set(cells)]:
             nobody = f"Nobody in the tables has {column} = {' or '.join(unmatched)}"
@@ -180,6 +196,15 @@ def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: 
                 )
             result.notes.append(f"{nobody}, which --keep names.")
         people.loc[~people.index.isin(kept), "unkept"] = column
+    for column, values in reversed(list(dataset.inclusion.drop.items())):
+        cells = _spellings(table, column, "--drop")
+        if unmatched := [value for value in values if code(value) not in set(cells)]:
+            result.notes.append(
+                f"Nobody in the tables has {column} = {' or '.join(unmatched)}, which --drop names."
+            )
+        people.loc[people.index.isin(cells.index[cells.isin(map(code, values))]), "dropped"] = (
+            column
+        )
     result.target_is_sex, result.sex_column = table.target_is_sex, table.sex_column
     if table.target_is_sex and "label" not in result.problems:
         people["other_sex"] = table.stated_sex().reindex(people.index).notna() & people.sex.isna()
@@ -199,17 +224,32 @@ def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: 
             logger.info("No %s were read. If you want them: %s", without, result.problems[name])
 
 
+def _find_sites(result: DatasetPeople, table: Phenotypes, dataset: Dataset) -> None:
+    taken = {column_key(name or "") for name in (dataset.sample_column, dataset.table.target)}
+    columns = [
+        name for name in table.columns if names_sites(name) and column_key(name) not in taken
+    ]
+    values = pd.DataFrame(
+        {name: table.text(name).map(code, na_action="ignore") for name in columns}
+    )
+    # A column with a value for nearly every person numbers the scans, not the scanners.
+    values = values.loc[:, (values.nunique() > 1) & (values.nunique() <= values.count() / 2)]
+    result.site_columns = list(values.columns)
+    if result.site_columns:
+        result.people["scanner"] = values.fillna("").astype(object).agg("\t".join, axis=1)
+
+
 def _measure(table: Phenotypes, name: str) -> pd.Series:
     where = f"the column {name!r} of {table.where}"
-    values = numbers_or_text(table.text(name), where)
+    values = numbers_or_text(table.text(name, "--motion-column"), where)
     if values.dtype != float:
         raise InputError(f"Only numbers and n/a belong in {where}: {listing(values.dropna())}.")
     return values
 
 
-def _spellings(table: Phenotypes, column: str) -> pd.Series:
+def _spellings(table: Phenotypes, column: str, option: str) -> pd.Series:
     """Values count as written and, for sex and the target, also as decoded."""
-    written = table.written(column, "--keep").dropna()
+    written = table.written(column, option).dropna()
     spellings = [written.map(code)]
     if column_key(column) == column_key(table.sex_column or ""):
         spellings.append(table.sex())

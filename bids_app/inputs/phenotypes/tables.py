@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -143,7 +144,9 @@ class Phenotypes:
                 f"(it has {listing(hints or self.columns, 20)}), and if that holds codes, say "
                 "which is which with --sex-coding CODE=female CODE=male."
             )
-        coding = self.settings.sex_coding
+        coding = self.settings.sex_coding or (
+            self.settings.class_names if self.target_is_sex else {}
+        )
         rows = self._stack(self.sex_column, lambda file, name: decode_sex(file, name, coding))
         stated: dict[str, set[str]] = {}
         for (person, _), value in rows.items():
@@ -166,7 +169,15 @@ class Phenotypes:
             column_key(self.settings.age_column or "age"),
         ):
             return self.age().map(lambda years: code(f"{years:.12g}"), na_action="ignore")
-        rows = self._at_visits(self._stack(str(self.settings.target), _categories, "--target"))
+        names = {code(value): code(name) for value, name in self.settings.class_names.items()}
+        rows = self._at_visits(
+            self._stack(str(self.settings.target), partial(_categories, names), "--target")
+        )
+        if names and not rows.isin(names.values()).any():
+            raise InputError(
+                f"--class-names has {listing(names)}, but {self.settings.target!r} in "
+                f"{self.where} has {listing(rows)}. Name those, as CODE=NAME."
+            )
         people = rows.groupby(level=0)
         return people.first()[people.nunique() == 1].reindex(self.ids)
 
@@ -271,10 +282,10 @@ def _cells(file: PhenotypeFile, column: str) -> pd.Series:
     return file.cells[column]
 
 
-def _categories(file: PhenotypeFile, column: str) -> pd.Series:
+def _categories(names: Mapping[str, str], file: PhenotypeFile, column: str) -> pd.Series:
     levels = {
         code(value): code(meaning)
         for value, meaning in file.levels(column).items()
         if is_number(value) and meaning
-    }
+    } | dict(names)
     return file.cells[column].dropna().map(lambda cell: levels.get(code(cell), code(cell)))

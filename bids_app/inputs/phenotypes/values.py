@@ -13,10 +13,11 @@ NUMBER = re.compile(r"[+\u2212-]?(\d+(?:[.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNO
 GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 MEASURE = re.compile(r"[+-]?\d[\d.,'\u2019\s]*\D{0,5}")  # also with a unit, or digits in groups
 MOST_CATEGORIES = 10
-GROUP_WORDS = {
-    *("site", "siteid", "scanner", "scannerid", "centre", "center", "batch", "cohort", "study"),
-    *("dataset", "institution", "hospital", "manufacturer", "vendor", "device", "family"),
+SITE_WORDS = {
+    *("site", "siteid", "scanner", "scannerid", "centre", "center", "batch", "institution"),
+    *("hospital", "manufacturer", "vendor", "device"),
 }
+GROUP_WORDS = SITE_WORDS | {"cohort", "study", "dataset", "family"}
 GROUP_QUALIFIERS = {
     *("id", "code", "name", "number", "no", "nr", "num", "index", "serial", "model", "type", "l"),
     *("scan", "scanning", "mri", "imaging", "acquisition", "assessment", "recruitment", "rel"),
@@ -71,6 +72,11 @@ def names_groups(column: str) -> bool:
     """
     named = set(words(column))
     return bool(named & GROUP_WORDS) and named <= GROUP_WORDS | GROUP_QUALIFIERS
+
+
+def names_sites(column: str) -> bool:
+    """Whether it says where or on what people were scanned. A cohort may well be the patients."""
+    return names_groups(column) and bool(SITE_WORDS.intersection(words(column)))
 
 
 def code(cell: str) -> str:

@@ -8,6 +8,7 @@ from bids_app.errors import InputError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.text_tables import column_key
 from bids_app.inputs.phenotypes.files import ID_COLUMNS, SESSION_COLUMNS, USUAL_COLUMNS
+from bids_app.inputs.phenotypes.measures import MEASURES, find_measure
 from bids_app.inputs.phenotypes.values import listing, names_groups
 from bids_app.settings import StudySettings
 
@@ -18,11 +19,13 @@ def feature_columns(table: pd.DataFrame, settings: StudySettings, where: str) ->
     """Return the columns of numbers, less those that describe people rather than their brains."""
     if len(twice := table.columns[table.columns.duplicated()]):
         raise InputError(f"{where} has two columns named {twice[0]!r}. Rename one.")
-    named = [*(settings.confounds or ()), *(settings.match or ())]
+    named = [*(settings.confounds or ()), *(settings.match or ()), *settings.subgroups]
+    named += filter(None, (find_measure(table.columns, name) for name in MEASURES))
     for dataset in settings.datasets:
         own = dataset.table
         named += filter(None, [own.id_column, own.target, own.age_column, own.family_column])
-        named += filter(None, [dataset.sample_column, *dataset.inclusion.keep])
+        named += filter(None, [dataset.sample_column, own.motion_column])
+        named += [*dataset.inclusion.keep, *dataset.inclusion.drop]
     about_people = set(map(column_key, (*ID_COLUMNS, *SESSION_COLUMNS, *USUAL_COLUMNS, *named)))
     columns = [
         name

@@ -14,7 +14,7 @@ from bids_app.learning.estimator import Classifier, Estimator, Regressor
 from bids_app.learning.model import CrossValidation, Memory
 from bids_app.learning.parcels import PerParcel, edges_of, parcel_edges
 from bids_app.learning.ridge import fitting
-from bids_app.learning.ridge.forms import Reduced
+from bids_app.learning.ridge.forms import as_weights, form_of_features
 from bids_app.learning.ridge.problems import Problems
 from bids_app.learning.runner import Arrays, Runner
 from bids_app.learning.split import People, Split
@@ -184,16 +184,19 @@ class ParcelwiseRidgeClassifier(Classifier, ParcelwiseRidgeBase):
 def train_parcel(training: Split, problems: Problems, parcel: int, edges: np.ndarray) -> Arrays:
     """Cross-validate one parcel and fit its final model: the unit of parallel work."""
     means = centre(edges)
-    solved = fitting.fit_all(Reduced(edges), problems, training.target)
+    form = form_of_features(edges, problems)
+    solved = fitting.fit_all(form, problems, training.target)
     return fitting.cross_validation(solved, training) | {
         "alpha": np.array(solved.alpha[0]),
         "score": np.array(solved.score[0]),
         "means": means,
-        "weights": solved.solution[0].astype(np.float32),
+        "weights": as_weights(form, edges, solved.solution[0]).astype(np.float32),
         "on_terms": fitting.for_new_people(solved.on_terms[0], training),
     }
 
 
 def permute_parcel(problems: Problems, n_vectors: int, parcel: int, edges: np.ndarray) -> Arrays:
     centre(edges)
-    return {"scores": fitting.permutation_scores(Reduced(edges), problems, n_vectors)}
+    return {
+        "scores": fitting.permutation_scores(form_of_features(edges, problems), problems, n_vectors)
+    }

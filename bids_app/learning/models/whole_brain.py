@@ -1,5 +1,6 @@
 """One ridge model on all features: the model to share."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +17,10 @@ from bids_app.learning.cleaning import Cleaning, stored_means
 from bids_app.learning.estimator import Classifier, Estimator, Regressor
 from bids_app.learning.model import CrossValidation, Memory
 from bids_app.learning.ridge import fitting
-from bids_app.learning.ridge.forms import Hat, Reduced
+from bids_app.learning.ridge.draws import Draws
+from bids_app.learning.ridge.forms import Form, as_weights, form_of_features, form_of_gram
 from bids_app.learning.ridge.problems import Problems
-from bids_app.learning.ridge.wide import VALUES_AT_ONCE, CentredFeatures
+from bids_app.learning.ridge.wide import VALUES_AT_ONCE, CentredFeatures, inverse_spreads
 from bids_app.learning.runner import Arrays, Runner
 from bids_app.learning.split import People, Split
 from bids_app.learning.tangent import log_connectomes
@@ -59,7 +61,7 @@ class WholeBrainBase(Estimator):
     """
 
     name = "whole-brain"
-    is_quick = True
+    is_quick = has_learning_curve = True
 
     def __init__(
         self,
@@ -139,11 +141,12 @@ class WholeBrainBase(Estimator):
     ) -> np.ndarray:
         def permute(item: int, _: np.ndarray) -> Arrays:
             centred = CentredFeatures(features, split)
-            form: Hat | Reduced
-            if self._takes_hat(split, features.shape[1]):
-                form = Hat(centred.gram())
+            form: Form
+            if self._takes_gram(split, features.shape[1]):
+                form = form_of_gram(centred.gram())
             else:
-                form = Reduced((whole := centred.whole()) * self._scales(whole))
+                whole = centred.whole()
+                form = form_of_features(whole * self._scales(whole), Problems.of(split, [], False))
             batches = np.split(
                 labels, range(_PERMUTATIONS_AT_ONCE, len(labels), _PERMUTATIONS_AT_ONCE)
             )
@@ -155,9 +158,12 @@ class WholeBrainBase(Estimator):
 
         return runner.map(permute, [0], given=[labels], here=True)[0]["scores"][None]
 
+    def draws(self, features: np.ndarray, everyone: Split) -> Callable[..., np.ndarray]:
+        return Draws(features, everyone, self._kind.has_mixed_units).outputs
+
     def seconds(self, split: Split, n_features: int, permutations: int = 0) -> float:
         n, fits = len(split), split.folds.n_fits
-        if not self._takes_hat(split, n_features):
+        if not self._takes_gram(split, n_features):
             return 0.01 + fits * (1e-3 + 3e-11 * n * n_features * min(n, n_features))
         if split.shared and split.whole:
             return 1e-3  # the whole's estimate has it
@@ -166,7 +172,7 @@ class WholeBrainBase(Estimator):
 
     def memory(self, split: Split, n_features: int) -> Memory:
         n, columns = len(split.whole or split), len(split.target.classes) or 1
-        n_fits = max(split.folds.n_fits, 1 + split.n_sample_terms)
+        n_fits = max(split.folds.n_fits, 1 + split.n_site_terms)
         held = (
             8 * n_fits * n * (16 * columns + 2 * split.confounds.shape[1])
             + 64 * _PERMUTATIONS_AT_ONCE * n
@@ -175,7 +181,7 @@ class WholeBrainBase(Estimator):
             20 * min(n * n_features, max(VALUES_AT_ONCE, 1024 * n))
             + 16 * n_fits * columns * n_features
         )
-        if self._takes_hat(split, n_features):
+        if self._takes_gram(split, n_features):
             held += 18 * n**2
         else:
             held += 20 * n * n_features + 24 * min(n, n_features) ** 2
@@ -235,18 +241,14 @@ class WholeBrainBase(Estimator):
     def _kind(self) -> Any:
         return resolve(FEATURE_KINDS[self.features_])
 
-    def _takes_hat(self, split: Split, n_features: int) -> bool:
+    def _takes_gram(self, split: Split, n_features: int) -> bool:
         return not self._kind.has_mixed_units and 2 * n_features > len(split.whole or split)
 
     def _scales(self, centred: np.ndarray) -> np.ndarray:
-        if not self._kind.has_mixed_units:
-            return np.ones(centred.shape[1], np.float32)
-        spread = centred.std(axis=0, dtype=float)
-        is_flat = spread <= 1e-6 * np.abs(centred).max(axis=0)
-        return (1 / np.where(is_flat, np.inf, spread)).astype(np.float32)
+        return inverse_spreads(centred) if self._kind.has_mixed_units else np.ones(1, np.float32)
 
     def _solve(self, features: np.ndarray, split: Split) -> Arrays:
-        if not self._takes_hat(split, features.shape[1]):
+        if not self._takes_gram(split, features.shape[1]):
             return self._solve_narrow(features, split)
         if not split.shared:
             return self._solve_wide(features, split, [])[split.name]
@@ -267,7 +269,7 @@ class WholeBrainBase(Estimator):
             else Problems.nested(whole, extrapolate)
         )
         solved, n_final = (
-            fitting.fit_all(Hat(centred.gram()), problems, whole.target),
+            fitting.fit_all(form_of_gram(centred.gram()), problems, whole.target),
             1 + len(parts),
         )
         rows = np.hstack([solved.solution, _haufe(solved, problems)])[:n_final]
@@ -278,7 +280,7 @@ class WholeBrainBase(Estimator):
         for fit, split in enumerate([whole, *parts]):
             trains = problems.fits.trains[fit]
             own = replace(whole, **vars(whole.take(trains)))
-            sizes = np.bincount(whole.sample_codes[trains], minlength=len(centred.means))
+            sizes = np.bincount(whole.site_codes[trains], minlength=len(centred.means))
             found[split.name] = _arrays(solved, fit, own, centred.means, sizes, *sums[fit])
             found[split.name] |= fitting.cross_validation(solved, split)
         return found
@@ -286,21 +288,26 @@ class WholeBrainBase(Estimator):
     def _solve_narrow(self, features: np.ndarray, split: Split) -> Arrays:
         centred = CentredFeatures(features, split)
         values, problems = centred.whole(), Problems.nested(split, self.extrapolate_confounds)
-        if self._kind.has_mixed_units:  # each fold has scales of its own
-            each = [
-                fitting.fit_all(
-                    Reduced(values * self._scales(values[trains])), problems.only(fit), split.target
-                )
-                for fit, trains in enumerate(problems.fits.trains)
-            ]
-            solved = fitting.Solved(*map(np.concatenate, zip(*each, strict=True)))
-        else:
-            solved = fitting.fit_all(Reduced(values), problems, split.target)
-        scales, sizes = self._scales(values), np.bincount(split.sample_codes)
-        weights, pattern = (
-            solved.solution[0] * scales,
-            _haufe(solved, problems)[0] @ values * scales,
+        # A table has scales of its own in each fold.
+        parts = (
+            map(problems.only, range(len(problems.fits)))
+            if self._kind.has_mixed_units
+            else [problems]
         )
+        each = []
+        for part in parts:
+            scales = self._scales(values[part.fits.trains[0]])
+            form = form_of_features(values * scales, part)
+            own = fitting.fit_all(form, part, split.target)
+            each.append(
+                own._replace(solution=as_weights(form, values * scales, own.solution) * scales)
+            )
+        solved = fitting.Solved(*map(np.concatenate, zip(*each, strict=True)))
+        weights, pattern = (
+            solved.solution[0],
+            _haufe(solved, problems)[0] @ values * self._scales(values),
+        )
+        sizes = np.bincount(split.site_codes)
         arrays = _arrays(solved, 0, split, centred.means, sizes, weights, pattern)
         return arrays | fitting.cross_validation(solved, split)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bids_app.learning.ridge.forms import Hat, Reduced
+from bids_app.learning.ridge.forms import Form
 from bids_app.learning.ridge.problems import Choice, Problems
 from bids_app.learning.runner import Arrays
 from bids_app.learning.split import Split
@@ -22,7 +22,7 @@ class Solved(NamedTuple):
     offset: np.ndarray  # (fits, columns, 1): their mean in training
 
 
-def fit_all(form: Reduced | Hat, problems: Problems, target: Target) -> Solved:
+def fit_all(form: Form, problems: Problems, target: Target) -> Solved:
     """Choose each fit's penalty, and solve it."""
     choices, solutions, fits = [], [], problems.fits
     searched = form if problems.unrelated is None else form.subset(problems.unrelated)
@@ -58,7 +58,7 @@ def cross_validation(solved: Solved, split: Split) -> Arrays:
     }
 
 
-def permutation_scores(form: Reduced | Hat, problems: Problems, n_vectors: int) -> np.ndarray:
+def permutation_scores(form: Form, problems: Problems, n_vectors: int) -> np.ndarray:
     """Return the search's best score for each vector of labels: they are only more columns."""
     searched = form if problems.unrelated is None else form.subset(problems.unrelated)
     ((search, path, _),) = searched.paths(problems.searches)
@@ -66,8 +66,8 @@ def permutation_scores(form: Reduced | Hat, problems: Problems, n_vectors: int) 
 
 
 def for_new_people(on_terms: np.ndarray, split: Split) -> np.ndarray:
-    """Return one fit's `on_terms` without the samples' terms, which take their training means."""
-    known = on_terms.shape[1] - split.n_sample_terms
+    """Return one fit's `on_terms` without the sites' terms, which take their training means."""
+    known = on_terms.shape[1] - split.n_site_terms
     kept = on_terms[:, :known].copy()
     kept[:, 0] += on_terms[:, known:] @ split.confounds[:, known - 1 :].mean(axis=0)
     return kept

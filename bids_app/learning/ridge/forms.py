@@ -1,10 +1,11 @@
-"""Two ways to one answer: ridge for every penalty and every fit on a training set.
+"""Three ways to one answer: ridge for every penalty and every fit on a training set.
 
-`Reduced` decomposes each fit's own matrix, people by people or features by features, whichever is
-smaller. `Hat` inverts one matrix for each penalty, and takes each fit's people out of that. It is
-for when both sides are too large to decompose for every fold.
+`ByFeatures` and `ByPeople` decompose each fit's own matrix of products. `Hat` inverts one matrix
+for each penalty, and takes each fit's people out of that. It is for when both sides are too large
+to decompose for every fold.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -13,106 +14,136 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from bids_app.learning.compiled.matrices import gather
-from bids_app.learning.ridge.problems import Fits, Path, penalties
+from bids_app.learning.ridge.problems import Fits, Path, Problems, penalties
 from bids_app.learning.ridge.tridiagonal import Tridiagonal
 
-# Some fits, their path, and a function from a penalty's position for each to their solutions.
-Paths = Iterator[tuple[Fits, Path, Callable[[np.ndarray], np.ndarray]]]
+Solve = Callable[[np.ndarray], np.ndarray]  # from a penalty's position for each fit to its solution
+Paths = Iterator[tuple[Fits, Path, Solve]]
+MOST_TO_DECOMPOSE = 500  # people; with more, `Hat` is faster
 _VALUES_AT_ONCE = 2**19  # of the matrices in a batch, which should stay in the CPU's cache
 _NOTHING_LEFT = 1e-6  # of the features' variance, after the confounds: the rest is rounding
 _ROWS_AT_ONCE = 512
 
 
-class Reduced:
-    """`features` is (people, features), centred and float32. Solutions are weights."""
+class Form(ABC):
+    """A matrix with a row for each person: their centred features, or their inner products."""
 
-    def __init__(self, features: np.ndarray) -> None:
-        self._scale = (
-            float(np.sqrt(np.einsum("pf,pf->", features, features) / len(features))) or 1.0
-        )
-        self._features = features / np.float32(self._scale)  # which keeps float32 within its range
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix = matrix
 
-    def subset(self, people: np.ndarray) -> "Reduced":
-        return Reduced(self._features[people] * np.float32(self._scale))
+    def subset(self, people: np.ndarray) -> "Form":
+        return type(self)(self.matrix[np.ix_(people, people)])
 
     def fitted(self, solutions: np.ndarray) -> np.ndarray:
-        """Turn (rows, features) weights into (rows, people) values."""
-        return (solutions * self._scale).astype(np.float32) @ self._features.T
+        """Turn (rows, columns of the matrix) solutions into (rows, people) values."""
+        return solutions.astype(np.float32) @ self.matrix.T
 
+    @abstractmethod
     def paths(self, fits: Fits, alphas: np.ndarray | None = None) -> Paths:
         """Go over the usual penalties, or each fit's one given. Solve a batch before the next."""
-        features, n_terms = self._features, fits.basis.shape[1]
-        by_features = features.shape[1] <= fits.size.min()
-        products = features.T @ features if by_features else features @ features.T
-        sides = fits.sides
-        if by_features:
-            sides = (sides.reshape(-1, len(features)) @ features).reshape(*sides.shape[:2], -1)
-        count = min(max(_VALUES_AT_ONCE // products.size, 1), len(fits))
-        form = Tridiagonal(count, len(products))
-        for start in range(0, len(fits), count):
-            batch = slice(start, start + count)
-            some, (basis, right) = fits[batch], np.split(sides[batch], [n_terms], axis=1)
-            if by_features:
-                matrices = form.matrices(np.full(len(some), len(products)))
-                for matrix, trains, on_confounds in zip(matrices, some.trains, basis, strict=True):
-                    removed = np.vstack([features[~trains], on_confounds])
-                    np.subtract(products, removed.T @ removed, out=matrix)
-                order = None
-            else:
-                # Each fit's own people come first, and the rest is 0.
-                order, matrices = np.argsort(~some.trains, kind="stable"), form.matrices(some.size)
-                for matrix, people, size in zip(matrices, order, some.size, strict=True):
-                    gather(products, people[:size].astype(np.uint32), matrix[:size])
-                ordered, right = (np.take_along_axis(s, order[:, None], 2) for s in (basis, right))
-                _without_confounds(matrices, ordered)
-            left = np.maximum(matrices.trace(axis1=1, axis2=2), _NOTHING_LEFT * products.trace())
+
+
+class ByFeatures(Form):
+    """Its matrix holds float32 features, and its solutions are their weights."""
+
+    def subset(self, people: np.ndarray) -> Form:
+        return ByFeatures(self.matrix[people])
+
+    def paths(self, fits: Fits, alphas: np.ndarray | None = None) -> Paths:
+        features, n_terms = self.matrix, fits.basis.shape[1]
+        products = features.T @ features
+        sides = np.tensordot(fits.sides, features, 1)
+        for batch, form in _batches(len(fits), len(products)):
+            some, (on_confounds, right) = fits[batch], np.split(sides[batch], [n_terms], axis=1)
+            matrices = form.matrices(np.full(len(some), len(products)))
+            for matrix, trains, own in zip(matrices, some.trains, on_confounds, strict=True):
+                removed = np.vstack([features[~trains], own])
+                np.subtract(products, removed.T @ removed, out=matrix)
             tried = (
-                penalties(left.astype(float) * self._scale**2 / some.size)
-                if alphas is None
-                else alphas[batch, None]
+                _tried(matrices, products.trace(), some) if alphas is None else alphas[batch, None]
             )
-            scaled = tried / self._scale**2
-            form.reduce()
-            right = form.rotate(right)
-            solutions, along, length, traces = form.solve(right, scaled)
-            freedom = (some.size - some.rank - form.sizes)[:, None] + scaled * traces
-            scaled = scaled[:, None]
-            y_e = some.y_y[..., None] - along if by_features else scaled * along
-            e_e = y_e - scaled * length if by_features else scaled**2 * length
-            yield (
-                some,
-                Path(tried, y_e, e_e, freedom),
-                partial(self._weights, form, solutions, basis, order),
-            )
+            solve, along, length, freedom = _decompose(form, right, tried, some)
+            y_e = some.y_y[..., None] - along
+            yield some, Path(tried, y_e, y_e - tried[:, None] * length, freedom), solve
 
-    def _weights(
-        self,
-        form: Tridiagonal,
-        solutions: np.ndarray,
-        basis: np.ndarray,
-        order: np.ndarray | None,
-        positions: np.ndarray,
+
+class ByPeople(Form):
+    """Its matrix is a float32 Gram matrix, and its solutions are each person's coefficient."""
+
+    def paths(self, fits: Fits, alphas: np.ndarray | None = None) -> Paths:
+        n_terms, most = fits.basis.shape[1], fits.size.max()
+        for batch, form in _batches(len(fits), most):
+            some = fits[batch]
+            # Each fit's own people come first, and the rest is 0.
+            order, matrices = (
+                np.argsort(~some.trains, kind="stable")[:, :most],
+                form.matrices(some.size),
+            )
+            for matrix, people, size in zip(
+                matrices, order.astype(np.uint32), some.size, strict=True
+            ):
+                gather(self.matrix, people[:size], matrix[:size])
+            sides = np.take_along_axis(fits.sides[batch], order[:, None], axis=2)
+            (basis, right), whole = np.split(sides, [n_terms], axis=1), matrices.trace(0, 1, 2)
+            _without_confounds(matrices, basis)
+            tried = _tried(matrices, whole, some) if alphas is None else alphas[batch, None]
+            solve, along, length, freedom = _decompose(form, right, tried, some)
+            path = Path(tried, tried[:, None] * along, tried[:, None] ** 2 * length, freedom)
+            yield some, path, partial(self._coefficients, solve, basis, order)
+
+    def _coefficients(
+        self, solve: Solve, basis: np.ndarray, order: np.ndarray, positions: np.ndarray
     ) -> np.ndarray:
-        solution = form.rotate(solutions[np.arange(len(positions)), ..., positions], back=True)
-        if order is not None:  # then it has a coefficient for each person
-            solution = np.take_along_axis(solution, np.argsort(order)[:, None], 2)
-            solution -= solution @ basis.mT @ basis
-            solution = np.tensordot(solution, self._features, 1)
-        return solution / self._scale
+        own = solve(positions)
+        coefficients = np.zeros((*own.shape[:2], len(self.matrix)), np.float32)
+        np.put_along_axis(coefficients, order[:, None], own - own @ basis.mT @ basis, axis=2)
+        return coefficients
 
 
-class Hat:
-    """`gram` is (people, people), of centred features. Solutions are each person's coefficient."""
+def form_of_features(features: np.ndarray, problems: Problems) -> Form:
+    """Return the form with the smaller matrices."""
+    if features.shape[1] <= problems.searches.size.min():
+        return ByFeatures(features)
+    return ByPeople(features @ features.T)
 
-    def __init__(self, gram: np.ndarray) -> None:
-        self._gram = gram
 
-    def subset(self, people: np.ndarray) -> "Hat":
-        return Hat(self._gram[np.ix_(people, people)])
+def as_weights(form: Form, features: np.ndarray, solution: np.ndarray) -> np.ndarray:
+    return solution if isinstance(form, ByFeatures) else solution.astype(np.float32) @ features
+
+
+def form_of_gram(gram: np.ndarray) -> Form:
+    return ByPeople(gram) if len(gram) <= MOST_TO_DECOMPOSE else Hat(gram)
+
+
+def _batches(n_fits: int, size: int) -> Iterator[tuple[slice, Tridiagonal]]:
+    count = min(max(_VALUES_AT_ONCE // size**2, 1), n_fits)
+    form = Tridiagonal(count, size)
+    return ((slice(start, start + count), form) for start in range(0, n_fits, count))
+
+
+def _tried(matrices: np.ndarray, whole: np.ndarray, fits: Fits) -> np.ndarray:
+    left = np.maximum(matrices.trace(0, 1, 2, float), _NOTHING_LEFT * whole)
+    return penalties(left / fits.size)
+
+
+def _decompose(
+    form: Tridiagonal, right: np.ndarray, alphas: np.ndarray, fits: Fits
+) -> tuple[Solve, np.ndarray, np.ndarray, np.ndarray]:
+    """Solve (matrix + alpha I) x = right. Return a source of x, right'x, x'x and the freedom."""
+    form.reduce()
+    solutions, along, length, traces = form.solve(form.rotate(right), alphas)
+
+    def solve(positions: np.ndarray) -> np.ndarray:
+        return form.rotate(solutions[np.arange(len(positions)), ..., positions], back=True)
+
+    return solve, along, length, (fits.size - fits.rank - form.sizes)[:, None] + alphas * traces
+
+
+class Hat(Form):
+    """Its matrix is a Gram matrix, and its solutions are each person's coefficient."""
 
     def fitted(self, solutions: np.ndarray) -> np.ndarray:
-        """Turn (rows, people) coefficients into (rows, people) values."""
-        blocks = np.split(self._gram, range(_ROWS_AT_ONCE, len(self._gram), _ROWS_AT_ONCE))
+        blocks = np.split(self.matrix, range(_ROWS_AT_ONCE, len(self.matrix), _ROWS_AT_ONCE))
         return np.hstack([solutions @ block.T.astype(float) for block in blocks])
 
     def paths(self, fits: Fits, alphas: np.ndarray | None = None) -> Paths:
@@ -122,7 +153,7 @@ class Hat:
             np.empty((*grids.shape, *fits.columns.shape[1:])),
             np.empty(grids.shape),
         )
-        maker, held = np.empty(self._gram.shape), [np.flatnonzero(~own) for own in fits.trains]
+        maker, held = np.empty(self.matrix.shape), [np.flatnonzero(~own) for own in fits.trains]
         only_theirs = [_only_theirs(fits.basis[0][:, people]) for people in held]
         for alpha in np.unique(grids):
             self._residual_maker(fits.basis[0], alpha, out=maker)
@@ -141,15 +172,15 @@ class Hat:
 
     def _penalties(self, fits: Fits) -> np.ndarray:
         whole, basis = (
-            fits.trains @ self._gram.diagonal().astype(float),
+            fits.trains @ self.matrix.diagonal().astype(float),
             fits.basis.astype(np.float32),
         )
-        left = whole - np.vecdot(np.tensordot(basis, self._gram, 1), basis).sum(axis=1)
+        left = whole - np.vecdot(np.tensordot(basis, self.matrix, 1), basis).sum(axis=1)
         return penalties(np.maximum(left, 100 * _NOTHING_LEFT * whole) / fits.size)
 
     def _residual_maker(self, basis: np.ndarray, alpha: float, out: np.ndarray) -> None:
         """Fill `out` with I - H, which turns labels into the residuals of the fit on everyone."""
-        out[:] = self._gram
+        out[:] = self.matrix
         _without_confounds(out, basis)
         out.flat[:: len(out) + 1] += alpha
         factor = linalg.cholesky(out.T, overwrite_a=True, check_finite=False)

@@ -129,8 +129,8 @@ class Problems:
             np.array([np.ones(len(split), bool), *subsets]),
         )
         fits = Fits.of(split.confounds, design, trains, extrapolate)
-        # Of each sample, so that who stands for a family never depends on another sample.
-        members = split.families * (split.sample_codes.max() + 1) + split.sample_codes
+        # Of each site, so that who stands for a family never depends on another site.
+        members = split.families * (split.site_codes.max() + 1) + split.site_codes
         first = np.sort(np.unique(members, return_index=True)[1])
         if len(first) == len(split):
             return cls(fits, None, fits)

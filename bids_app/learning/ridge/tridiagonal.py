@@ -68,19 +68,25 @@ def _reduce(
     multiplies the result by the next reflector, which gives the next w.
     """
     v, w, product = vectors[0], vectors[1], vectors[2]
+    unit = 1e-30  # the largest entry, by which all are divided so that their squares fit float32
+    for row in range(size):
+        unit = max(unit, matrix[row, row])
+    for row in range(size):
+        for k in range(0, row + 1, WIDTH):
+            store(matrix[row], k, load(matrix[row], k) * (1 / unit))
     v[:] = 0
     w[:] = 0
     for last in range(size - 1, -1, -1):
         following, length = reflectors[last], spread(0.0)
         for k in range(0, last + 1, WIDTH):
             store(following, k, load(matrix[last], k) - load(w, k) * v[last] - load(v, k) * w[last])
-        bands[0, last] = following[last]
+        bands[0, last] = following[last] * unit
         following[last:] = 0
         for k in range(0, last, WIDTH):
             length = length + load(following, k) * load(following, k)
         norm, pivot = np.sqrt(np.float64(total(length))), np.float64(following[max(last - 1, 0)])
         norm = (norm if pivot > 0 else -norm) if norm > 1e-15 else 0.0
-        bands[1, last] = -norm  # beside the diagonal, between this row and the one above
+        bands[1, last] = -norm * unit  # beside the diagonal, between this row and the one above
         following[max(last - 1, 0)] += norm
         scale = 1 / np.sqrt(norm * (norm + pivot)) if norm else 0.0
         for k in range(0, last + 1, WIDTH):

@@ -18,7 +18,7 @@ class CentredFeatures:
     """
 
     def __init__(self, features: np.ndarray, split: Split) -> None:
-        codes = split.sample_codes
+        codes = split.site_codes
         self._features, self._order = features, np.argsort(codes, kind="stable")
         self._rows, self._ends = split.rows[self._order], np.bincount(codes).cumsum()
         self._back = np.argsort(self._order)
@@ -41,6 +41,14 @@ class CentredFeatures:
         ordered = coefficients[:, self._order].astype(np.float32)
         return np.hstack([ordered @ block for block in self._blocks()])
 
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """Turn (features, columns) weights into (people, columns) values."""
+        values, start = np.zeros((len(self._rows), weights.shape[1])), 0
+        for block in self._blocks():
+            values += block @ weights[start : start + block.shape[1]]
+            start += block.shape[1]
+        return values[self._back]
+
     def _blocks(self) -> Iterator[np.ndarray]:
         width = max(VALUES_AT_ONCE // len(self._rows), 1024)
         for start in range(0, self._features.shape[1], width):
@@ -49,3 +57,10 @@ class CentredFeatures:
             for group, rows in enumerate(np.split(block, self._ends[:-1])):
                 self.means[group, columns] = centre(rows)
             yield block
+
+
+def inverse_spreads(centred: np.ndarray) -> np.ndarray:
+    """Return what standardises each column, or 0 for one that does not vary."""
+    spread = centred.std(axis=0, dtype=float)
+    is_flat = spread <= 1e-6 * np.abs(centred).max(axis=0)
+    return (1 / np.where(is_flat, np.inf, spread)).astype(np.float32)

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bids_app.reports.page import counted, number
+from bids_app.reports.page import number
 from bids_app.targets.target import Target
-
-NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
@@ -39,25 +37,27 @@ class Metric:
         return number(self.factor * value, sign + (".1f" if self._in_percent else ".2f"))
 
     def text(self, value: float) -> str:
+        return number(value, self.spec) if self._in_percent else f"r = {self.bare(value)}"
+
+    def named(self, value: float) -> str:
         return (
-            number(value, self.spec)
-            if self._in_percent
-            else f"r{NO_BREAK}={NO_BREAK}{self.bare(value)}"
+            f"a {self.target.title} of {self.text(value)}" if self._in_percent else self.text(value)
         )
 
-    def bounds(self, low: float, high: float, sign: str = "") -> str:
-        return f"[{self.bare(low, sign)},{NO_BREAK}{self.bare(high, sign)}]"
+    def span(self, low: float, high: float) -> str:
+        if self._in_percent:
+            return f"{100 * low:.0f} to {100 * high:.0f}%"
+        return f"an r of {self.bare(low)} to {self.bare(high)}"
 
-    def with_interval(self, row: Any) -> str:
-        if pd.isna(row.ci_low):
-            return f"{self.text(row.score)} [only {counted(row.n, 'person', 'people')}]"
-        return f"{self.text(row.score)}{NO_BREAK}{self.bounds(row.ci_low, row.ci_high)}"
+    def interval(self, low: float, high: float, sign: str = "") -> str:
+        return "" if pd.isna(low) else f"95% CI {self.bare(low, sign)} to {self.bare(high, sign)}"
 
-    def difference(self, row: Any) -> str:
-        text = self.bare(row.difference, "+") + (" points" if self._in_percent else " in r")
-        if pd.isna(row.ci_low):
-            return text
-        return f"{text}{NO_BREAK}{self.bounds(row.ci_low, row.ci_high, '+')}"
+    def change(self, value: float, low: float, high: float) -> str:
+        text, interval = (
+            self.bare(value, "+") + " points" * self._in_percent,
+            self.interval(low, high, "+"),
+        )
+        return f"{text} ({interval})" if interval else text
 
     def colour_limits(self, scores: Any, percentile: float = 100) -> tuple[float, float]:
         """From chance up, and never so short that a poor score looks bright."""

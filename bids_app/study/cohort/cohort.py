@@ -10,10 +10,11 @@ import pandas as pd
 from scipy.spatial.distance import squareform
 
 from bids_app.formats.feature_space import FeatureSpace
+from bids_app.formats.text_tables import column_key
 from bids_app.learning.split import People
 from bids_app.targets.target import Target
 
-DUPLICATE_COLUMNS = ("first", "second", "similarity")
+DUPLICATE_COLUMNS = ("first", "second", "similarity", "certainty")
 Levels = Mapping[str, tuple[str, ...]]
 
 
@@ -24,6 +25,7 @@ class Cohort:
     `people` has a RangeIndex and these columns:
 
     - `dataset`, `participant_id`, `sample`
+    - `site`: the sample, or its part that shares a site or scanner
     - `label`: the target's value, or missing
     - `sex`: `female`, `male` or missing
     - `age`, `mean_fd`, `tiv`, `missing_fraction`: floats, NaN where unknown
@@ -42,25 +44,52 @@ class Cohort:
     notes: list[str]  # plain sentences for the terminal and the report
     warnings: list[str] = field(default_factory=list)  # those that belong above the results
     failures: list[str] = field(default_factory=list)  # a message for each unreadable person
-    # The same scan twice: `first` < `second` index `people`; `similarity` is their correlation.
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)  # as `covariates`
+    # One person twice, `certain` or `likely`: `first` < `second` index `people`.
     duplicates: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=list(DUPLICATE_COLUMNS))
     )
     external: tuple[str, ...] = ()  # the external samples, spelt as in `people`
 
+    def column(self, name: str) -> np.ndarray:
+        """Return a column of `people`. pandas would take longer to index it than a test takes."""
+        if name not in self._arrays:
+            self._arrays[name] = self.people[name].to_numpy()
+        return self._arrays[name]
+
     def labels(self, people: pd.Index) -> np.ndarray:
-        return self.target.encode(self.people.loc[people, "label"])
+        return self._labels[people]
 
     def select(self, people: pd.Index, confounds: Sequence[str], levels: Levels) -> People:
         """Return some people as arrays, with text confounds encoded by their `levels`."""
-        table = self.people.loc[people]
+        index, key = people.to_numpy(), (tuple(confounds), tuple(levels.items()))
+        if key not in self._arrays:
+            self._arrays[key] = encode(self.covariates[list(confounds)], levels)
+        labels, sites = self._labels[index], self.column("site")[index]
         return People(
-            index=people.to_numpy(),
-            rows=table["row"].to_numpy(),
-            labels=self.target.encode(table["label"]),
-            confounds=encode(self.covariates.loc[people, list(confounds)], levels),
-            families=pd.factorize(table["family"])[0],  # so that outsiders cannot shift a draw
-            samples=table["sample"].to_numpy(),
+            index=index,
+            rows=self.column("row")[index],
+            labels=labels,
+            confounds=self._arrays[key][index],
+            families=pd.factorize(self.column("family")[index])[0],  # so outsiders shift no draw
+            samples=self.column("sample")[index],
+            sites=sites,
+            weights=self.target.weights(labels, sites),
+        )
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        return self.target.encode(self.people["label"])
+
+    @cached_property
+    def _arrays(self) -> dict[object, np.ndarray]:
+        return {}
+
+    def is_target(self, column: pd.Series) -> bool:
+        """Whether a column is the target, under its own name or another."""
+        labels = self.people["label"]
+        return column_key(str(column.name)) == column_key(self.target.name) or (
+            labels.dtype == column.dtype == float and np.allclose(labels, column, equal_nan=True)
         )
 
     @cached_property
@@ -75,6 +104,8 @@ class Cohort:
 
     def has_parcels(self, people: People, parcels: np.ndarray) -> np.ndarray:
         """Say which parcels at least half of each class has. The rest would score on no data."""
+        if not self.lacking[people.index].any():
+            return np.ones(len(parcels), bool)
         lacking, strata = (
             self.lacking[np.ix_(people.index, parcels)],
             self.target.strata(people.labels),
@@ -91,8 +122,11 @@ def lacking_parcels(edges: np.ndarray) -> np.ndarray:
 
 def text_levels(training: pd.DataFrame) -> dict[str, tuple[str, ...]]:
     """The values that each text column takes among the training people."""
-    text = training.select_dtypes(exclude="number")
-    return {str(name): tuple(sorted(column.unique())) for name, column in text.items()}
+    return {
+        str(name): tuple(sorted(column.unique()))
+        for name, column in training.items()
+        if column.dtype.kind not in "fiu"
+    }
 
 
 def encode(columns: pd.DataFrame, levels: Levels) -> np.ndarray:

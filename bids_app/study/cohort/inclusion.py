@@ -31,6 +31,10 @@ def reasons_from_tables(
         (people["unkept"] == column, f"{column} is not {' or '.join(values)} (--keep)")
         for column, values in criteria.keep.items()
     ]
+    rules += [
+        (people["dropped"] == column, f"{column} is {' or '.join(values)} (--drop)")
+        for column, values in criteria.drop.items()
+    ]
     if target:
         unlabelled = people["label"].isna()
         rules += [

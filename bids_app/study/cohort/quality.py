@@ -27,8 +27,9 @@ def class_balance(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     parts = roster.assign(sample=roster["sample"].mask(roster["holdout"] == "test", "holdout"))
     for sample, people in members(parts[parts["status"] != "unmatched"]).items():
         for measure in MEASURES:
-            known = roster.loc[people].dropna(subset=[measure, "label"])
-            labels, values = cohort.labels(known.index), known[measure].to_numpy(float)
+            values = cohort.column(measure)[people].astype(float)
+            known = people[~np.isnan(values) & pd.notna(cohort.column("label")[people])]
+            labels, values = cohort.labels(known), cohort.column(measure)[known].astype(float)
             if target.counts(labels).min() < FEWEST_TO_DESCRIBE:
                 continue
             row: dict[str, Any] = {"sample": sample, "measure": measure}
@@ -36,7 +37,7 @@ def class_balance(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
                 row[f"mean_{name}"] = values[labels == code].mean()
             if target.is_binary:
                 first, second = values[~labels], values[labels]
-                spread = jackknife(values, labels, known["family"].to_numpy(), (-1, 1))
+                spread = jackknife(values, labels, cohort.column("family")[known], (-1, 1))
                 row["standardized_difference"] = float(standardized_difference(first, second))
                 row["p"] = difference_test(second.mean() - first.mean(), spread)["p"]
             elif not target.classes and np.ptp(values) and np.ptp(labels):

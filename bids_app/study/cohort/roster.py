@@ -13,7 +13,7 @@ def start_roster(cohort: Cohort) -> pd.DataFrame:
     roster = cohort.people.copy()
     roster["status"] = np.where(roster["sample"].isin(cohort.external), "external", "matched")
     roster.loc[roster["reason"] != "", "status"] = "excluded"
-    _drop_duplicates(roster, cohort.duplicates)
+    _drop_duplicates(roster, cohort.duplicates[cohort.duplicates["certainty"] == "certain"])
     roster["eligible"] = roster["status"] != "excluded"
     for split in ("compound", "holdout"):
         roster[split] = pd.Series(None, roster.index, object)
@@ -52,17 +52,19 @@ def small_samples(roster: pd.DataFrame, classes: tuple[str, ...]) -> list[str]:
 
 def duplicate_table(cohort: Cohort) -> pd.DataFrame:
     first, second = (
-        cohort.people.loc[cohort.duplicates[side], ["dataset", "participant_id"]]
+        cohort.people.loc[cohort.duplicates[side], ["dataset", "participant_id", "label"]]
         for side in ("first", "second")
     )
-    sides = [first, second.add_prefix("other_"), cohort.duplicates["similarity"]]
+    sides = [first, second.add_prefix("other_"), cohort.duplicates[["similarity", "certainty"]]]
     return pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
 
 
 def members(roster: pd.DataFrame, status: str | None = None) -> dict[str, pd.Index]:
     """The included people of each sample, or only those with this status."""
-    chosen = roster[roster["status"] == status if status else roster["status"] != "excluded"]
-    return {str(sample): people.index for sample, people in chosen.groupby("sample")}
+    chosen = roster["sample"][
+        roster["status"] == status if status else roster["status"] != "excluded"
+    ]
+    return {str(sample): people for sample, people in chosen.groupby(chosen).groups.items()}
 
 
 def _drop_duplicates(roster: pd.DataFrame, duplicates: pd.DataFrame) -> None:

@@ -10,7 +10,7 @@ from bids_app.errors import InputError
 from bids_app.learning.folds import generator, plan_folds
 from bids_app.learning.split import People, Split
 from bids_app.study.cohort.cohort import text_levels
-from bids_app.study.cohort.roster import exclude, members, start_roster
+from bids_app.study.cohort.roster import exclude, start_roster
 from bids_app.study.designs.matching import match, undersample
 from bids_app.study.study import Study
 
@@ -23,6 +23,8 @@ class Plan:
         self.roster = start_roster(study.cohort)
         self.notes: list[str] = []
         self.everyone = self.pool  # before any matching
+        confounds = study.cohort.covariates[list(study.settings.confounds or ())]
+        self._text_confounds = confounds.select_dtypes(exclude="number")
 
     @property
     def pool(self) -> pd.Index:
@@ -30,11 +32,11 @@ class Plan:
         return self.roster.index[self.roster["status"] == "matched"]
 
     def balance(self, candidates: pd.Index) -> None:
-        """Even out the classes in each sample: by matching if asked, else by undersampling."""
+        """Even out the classes at each site: by matching if asked, else by undersampling."""
         settings = self.settings
         if not self.cohort.target.is_binary:
             return
-        for people in members(self.roster.loc[candidates]).values():
+        for people in self.roster.loc[candidates].groupby("site").groups.values():
             labels, rng = self.cohort.labels(people), generator(settings.seed, "balance")
             if settings.match:
                 columns = self.cohort.covariates.loc[people, list(settings.match)]
@@ -56,13 +58,13 @@ class Plan:
         remove_sample: bool = False,
     ) -> Iterator[Split]:
         """Yield the split, unless it has too few people for the folds."""
-        cohort, settings, families = self.cohort, self.settings, self.roster["family"]
+        cohort, settings, families = self.cohort, self.settings, self.cohort.column("family")
         if shortfall := self.shortfall(people, settings.folds):
             alone = " alone" if kind == "single" else ""
             self.notes.append(f"No model was trained on {name}{alone}: {shortfall}.")
             return
         confounds = settings.confounds or ()
-        levels = text_levels(cohort.covariates.loc[people, list(confounds)])
+        levels = text_levels(self._text_confounds.loc[people])
         training = cohort.select(people, confounds, levels)
         folds = plan_folds(
             cohort.target.strata(training.labels),
@@ -71,13 +73,15 @@ class Plan:
             repeats=settings.repeats if nested else 0,
             inner_folds=inner_folds or settings.inner_folds,
             seed=settings.seed,
-            strata=pd.factorize(training.samples)[0],
+            strata=pd.factorize(training.sites)[0],
         )
         # A family can span two samples, and is then only ever on the training side.
-        is_stranger = ~families.isin(families[people]).to_numpy()
+        is_stranger = ~np.isin(families, families[people])
         strangers = {test: tested[is_stranger[tested]] for test, tested in tests.items()}
-        samples = np.unique(training.samples)[1:] if remove_sample else np.empty(0)
-        marks = (training.samples[:, None] == samples).astype(float)
+        # The paper leaves the samples in its compound. Sites within a sample always go.
+        sites = np.unique(training.sites)
+        sites = sites[1:] if remove_sample or len(sites) > len(set(training.samples)) else sites[:0]
+        marks = (training.sites[:, None] == sites).astype(float)
 
         def tested(own: pd.Index) -> People:
             chosen = cohort.select(own, confounds, levels)
@@ -93,7 +97,7 @@ class Plan:
             levels=levels,
             tests={test: tested(own) for test, own in strangers.items() if len(own)},
             n_related={test: len(tests[test]) - len(own) for test, own in strangers.items()},
-            n_sample_terms=len(samples),
+            n_site_terms=len(sites),
         )
 
     def mark_unmatched(self, splits: Sequence[Split]) -> None:
@@ -104,17 +108,26 @@ class Plan:
 
     def shortfall(self, people: pd.Index, folds: int) -> str:
         """Say why these people cannot fill so many folds, if they cannot."""
-        table, target = self.roster.loc[people], self.cohort.target
-        # Without one of two folds, the rest must still fill the two of a search.
-        labels, needed = (
+        target, labels, families = (
+            self.cohort.target,
             self.cohort.labels(people),
-            max(folds * target.fewest_in_a_fold, 4 * (folds == 2)),
+            self.cohort.column("family")[people],
         )
+        # Without one of two folds, the rest must still fill the two of a search.
+        needed = max(folds * target.fewest_in_a_fold, 4 * (folds == 2))
         strata = range(len(target.counts(labels)))
-        counts = [table["family"][target.strata(labels) == one].nunique() for one in strata]
+        counts = [len(np.unique(families[target.strata(labels) == one])) for one in strata]
         if min(counts) >= needed:
-            return ""
-        unit = "people" if table["family"].is_unique else "families"
+            mixed = target.weights(labels, self.cohort.column("site")[people]).any()
+            return (
+                ""
+                if mixed
+                else (
+                    f"no site has every class of {target.name}, so the brain cannot be told from "
+                    "the site"
+                )
+            )
+        unit = "people" if len(set(families)) == len(families) else "families"
         unit += f" labelled {target.classes[np.argmin(counts)]}" if target.classes else ""
         return f"--folds needs {needed} {unit}, and it has {min(counts)}"
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bids_app.formats.text_tables import column_key
 from bids_app.learning.models.baseline import Baseline
 from bids_app.learning.runner import InOrder
-from bids_app.learning.split import FoldPlan, Split
-from bids_app.study.cohort.cohort import Cohort, encode, text_levels
+from bids_app.learning.split import FoldPlan, People, Split
+from bids_app.study.cohort.cohort import encode, text_levels
 from bids_app.study.evaluation import CV, Evaluation, Trained, score_cv
 from bids_app.study.study import Study
+from bids_app.targets.target import Target
 
 ALWAYS_TRIED = {"age": "age", "mean_fd": "motion", "tiv": "tiv", "sample": "sample"}
 MIN_KNOWN_PER_CLASS = 2
@@ -25,9 +25,9 @@ def baselines(splits: Sequence[Split], study: Study) -> pd.DataFrame:
     predictors |= {
         name: cohort.covariates[[name]] for name in confounds if name not in ALWAYS_TRIED
     }
-    predictors.pop(ALWAYS_TRIED.get(column_key(cohort.target.name), ""), None)
-    for name in [name for name, column in predictors.items() if _is_target(column, cohort)]:
-        del predictors[name]
+    predictors = {
+        name: own for name, own in predictors.items() if not cohort.is_target(own.iloc[:, 0])
+    }
     if len(confounds) > 1:
         predictors["confounds"] = cohort.covariates[list(confounds)]
     rows = [
@@ -44,27 +44,29 @@ def baselines(splits: Sequence[Split], study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _is_target(columns: pd.DataFrame, cohort: Cohort) -> bool:
-    """As age is, where the target is the age column under another name."""
-    labels, values = cohort.people["label"], columns.iloc[:, 0]
-    return labels.dtype == values.dtype == float and np.allclose(labels, values, equal_nan=True)
-
-
 def _where_known(split: Split, is_known: np.ndarray) -> Split:
     """Keep the people whose values are known, with the table's rows in place of the features'."""
     known, plan, counts = is_known[split.index], split.folds, split.target.counts
-    people = replace(split.take(known), rows=split.index[known])
+    people = _weighted(replace(split.take(known), rows=split.index[known]), split.target)
     folds = FoldPlan(plan.outer[:, known], plan.inner[..., known], plan.final[known])
     if not all(
         counts(people.labels[inner < 0]).all() for repeat in folds.inner for inner in repeat
     ):
         folds = FoldPlan.search_only(folds.final)
     tests = {
-        name: replace(own, rows=own.index).take(is_known[own.index])
+        name: _weighted(replace(own, rows=own.index).take(is_known[own.index]), split.target)
         for name, own in split.tests.items()
     }
     tests = {name: own for name, own in tests.items() if counts(own.labels).all()}
     return replace(split.alone, **vars(people), folds=folds, tests=tests)
+
+
+def _weighted(people: People, target: Target) -> People:
+    return (
+        replace(people, weights=target.weights(people.labels, people.sites))
+        if len(people)
+        else people
+    )
 
 
 def _evaluate(columns: pd.DataFrame, split: Split) -> Iterator[Evaluation]:
@@ -76,6 +78,4 @@ def _evaluate(columns: pd.DataFrame, split: Split) -> Iterator[Evaluation]:
     if split.cross_validated:
         yield Evaluation(trained, CV, split, score_cv(validation, split))
     for name, people in split.tests.items():
-        yield Evaluation(
-            trained, name, people, target.score(outputs[name], people.labels, people.samples, only)
-        )
+        yield Evaluation(trained, name, people, target.score(outputs[name], people, only))

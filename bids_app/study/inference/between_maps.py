@@ -23,20 +23,18 @@ PARCEL_SETS: dict[str, Callable[[Evaluation], np.ndarray | slice]] = {
 FAMILIES = {"tests": ("test", "train"), "trains": ("train", "test")}
 
 
-def dice_by_threshold(cv: np.ndarray, test: np.ndarray) -> pd.DataFrame:
+def dice_by_threshold(cv: np.ndarray, test: np.ndarray) -> dict[str, np.ndarray]:
     """One row for each threshold, from two maps of balanced accuracy."""
     # Rounded, as the mean of 0.6 and 0.8 falls just short of 0.7.
     in_cv, in_test = (accuracy.round(9) >= THRESHOLDS[:, None] for accuracy in _in_both(cv, test))
     n_cv, n_test, n_common = in_cv.sum(axis=1), in_test.sum(axis=1), (in_cv & in_test).sum(axis=1)
-    return pd.DataFrame(
-        {
-            "threshold": THRESHOLDS,
-            "dice": 2 * n_common / np.maximum(n_cv + n_test, 1),
-            "n_cv": n_cv,
-            "n_test": n_test,
-            "n_common": n_common,
-        }
-    )
+    return {
+        "threshold": THRESHOLDS,
+        "dice": 2 * n_common / np.maximum(n_cv + n_test, 1),
+        "n_cv": n_cv,
+        "n_test": n_test,
+        "n_common": n_common,
+    }
 
 
 def weighted_mean_dice(cv: np.ndarray, test: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from bids_app.learning.split import People
 from bids_app.targets.target import Target
@@ -70,43 +70,45 @@ def score_interval(
     width = 1 - lowest
     shrunk = Spread(spread.variance / width**2, spread.df)
     low, high = proportion_interval((score - lowest) / width, shrunk, variance_factor)
-    return lowest + width * low, lowest + width * high
+    return lowest + width * max(low, 0), lowest + width * min(high, 1)
 
 
-def difference_test(difference: float, spread: Spread) -> dict[str, float]:
-    """The interval of a difference, and its two-sided p-value."""
+def difference_test(difference: float, spread: Spread, largest: float = np.inf) -> dict[str, float]:
+    """The interval of a difference, held to the `largest` possible, and its two-sided p-value."""
     error = np.sqrt(spread.variance)
     if error < 1e-12:  # everyone differs alike, which leaves nothing to resample
         error = np.nan
     half_width = _quantile(spread) * error
     return {
-        "ci_low": difference - half_width,
-        "ci_high": difference + half_width,
-        "p": float(2 * stats.t.sf(abs(difference) / error, spread.df)),
+        "ci_low": float(np.maximum(difference - half_width, -largest)),
+        "ci_high": float(np.minimum(difference + half_width, largest)),
+        "p": float(2 * special.stdtr(spread.df, -abs(difference) / error)),
     }
 
 
-def spread_of_mean(spreads: list[Spread]) -> Spread:
-    """For the mean of independent estimates, with Satterthwaite's degrees of freedom."""
-    variances = np.array([spread.variance for spread in spreads]) / len(spreads) ** 2
+def spread_of_sum(spreads: list[Spread], weights: np.ndarray | float = 1) -> Spread:
+    """For a weighted sum of independent estimates, with Satterthwaite's degrees of freedom."""
+    variances = np.array([spread.variance for spread in spreads]) * np.square(weights)
     dispersion = np.sum(variances**2 / [spread.df for spread in spreads])
     return Spread(variances.sum(), variances.sum() ** 2 / dispersion if dispersion else np.nan)
 
 
 def _quantile(spread: Spread) -> float:
-    return float(stats.t.ppf((1 + LEVEL) / 2, spread.df))
+    return float(special.stdtrit(spread.df, (1 + LEVEL) / 2))
 
 
 def above_chance(scores: pd.DataFrame, chance: float) -> np.ndarray:
     """Say which rows' `score` is above chance, at a false discovery rate of 5% over all of them.
 
     Among dozens of tests, some interval would exclude chance by luck. A row without a permutation
-    p-value takes one from its interval. Both are doubled, to agree with two-sided intervals.
+    p-value takes one from its interval. It must also go beyond the confounds, so the larger of the
+    two counts. That is doubled, to agree with two-sided intervals.
     """
     error = (scores["score"] - scores["ci_low"]) / stats.norm.ppf((1 + LEVEL) / 2)
     from_interval = stats.norm.sf(((scores["score"] - chance) / error).to_numpy(float))
     given = scores.reindex(columns=["p"])["p"].to_numpy(float)
     p = np.nan_to_num(np.where(np.isnan(given), from_interval, given), nan=1)
+    p = np.fmax(p, scores.reindex(columns=["p_beyond_confounds"]).to_numpy(float)[:, 0])
     scored, verdicts = scores["score"].notna().to_numpy(), np.zeros(len(scores), bool)
     verdicts[scored] = stats.false_discovery_control(np.minimum(2 * p[scored], 1)) < 1 - LEVEL
     return verdicts

@@ -92,7 +92,7 @@ class ResumingRunner(Runner):
                 part.labels,
                 part.confounds,
                 part.families,
-                " ".join(part.samples),
+                " ".join(part.sites),
             )
 
         described = json.dumps(
@@ -101,7 +101,7 @@ class ResumingRunner(Runner):
                 model.name,
                 model.fingerprint(),
                 len(split.target.classes),
-                split.n_sample_terms,
+                split.n_site_terms,
             ],
             default=str,
         )

@@ -3,21 +3,31 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.study.cohort.cohort import Cohort
+from bids_app.study.cohort.cohort import DUPLICATE_COLUMNS, Cohort
 from bids_app.study.cohort.duplicates import find_duplicates, number_families
 from bids_app.study.cohort.inclusion import reasons_from_features, require_anyone
+from bids_app.study.cohort.lookalikes import find_lookalikes
+from bids_app.workflows.execution.memory import feature_store
 from bids_app.workflows.loading.census import Census
 
 PEOPLE_COLUMNS = [
     *("dataset", "participant_id", "sample", "label", "sex", "age", "mean_fd", "tiv"),
-    *("missing_fraction", "family", "reason", "row", "digest"),
+    *("missing_fraction", "site", "family", "reason", "row", "digest"),
 ]
+
+
+TWICE = {
+    "certain": "Pairs of ids with the same scan: {}. Each is used once.",
+    "likely": "Pairs of ids that look like one person, or close relatives: {}. Each pair stays on "
+    "one side of every split.",
+}
 
 
 def assemble(
@@ -38,10 +48,12 @@ def assemble(
     require_anyone(people["reason"], "the study")
     for sample in census.external:
         require_anyone(people["reason"][people["sample"] == sample], f"the sample {sample}")
-    duplicates = _link_people(people, features, homes, space)
+    people["site"], subgroups = census.sites(), census.subgroups()
+    duplicates = _link_people(census, features, homes, space)
     return Cohort(
         people=people[PEOPLE_COLUMNS],
         covariates=census.covariates(),
+        subgroups=subgroups,
         features=features,
         space=space,
         target=census.target,
@@ -72,23 +84,37 @@ def row_digest(values: np.ndarray) -> str:
 
 
 def _link_people(
-    people: pd.DataFrame, features: np.ndarray, homes: Mapping[str, str], space: FeatureSpace
+    census: Census, features: np.ndarray, homes: Mapping[str, str], space: FeatureSpace
 ) -> pd.DataFrame:
-    """Add `family` to `people`, and return the duplicates."""
-    included = people.index[people["reason"] == ""]
-    rows = people.loc[included, "row"].to_numpy()
-    found = find_duplicates(features, rows, mixed_units=space.rules.has_mixed_units)
-    duplicates = pd.DataFrame(
-        [(included[one], included[other], r) for one, other, r in found],
-        columns=["first", "second", "similarity"],
-    )
+    """Add `family` to the people, and return those who are there twice."""
+    people = census.people
     folders = people["dataset"].map(dict(homes))
     keys = [
         pd.Series(list(zip(folders, people[column], strict=True))).where(people[column].notna())
         for column in ("participant_id", "family_id")
     ]
-    people["family"] = number_families(keys, duplicates[["first", "second"]].to_numpy(int))
-    return duplicates
+    included = people[people["reason"] == ""]
+    rows, is_external = included["row"].to_numpy(), included["sample"].isin(census.external)
+    certain = find_duplicates(features, rows, mixed_units=space.rules.has_mixed_units)
+    likely = find_lookalikes(
+        features,
+        rows,
+        included["site"].to_numpy(),
+        ~is_external.to_numpy(),
+        space,
+        partial(feature_store, settings=census.settings),
+        census.settings.nprocs,
+    )
+    pairs = pd.DataFrame(
+        [(*pair, "certain") for pair in certain] + [(*pair, "likely") for pair in likely],
+        columns=DUPLICATE_COLUMNS,
+    ).drop_duplicates(["first", "second"])
+    sides = included.index.to_numpy()[pairs[["first", "second"]].to_numpy(int)]
+    pairs[["first", "second"]] = sides
+    known = number_families(keys, sides[pairs["certainty"] == "certain"])
+    people["family"] = number_families(keys, sides)
+    # Relatives are alike for a known reason.
+    return pairs[(pairs["certainty"] == "certain") | (known[sides[:, 0]] != known[sides[:, 1]])]
 
 
 def _feature_notes(people: pd.DataFrame, duplicates: pd.DataFrame) -> list[str]:
@@ -106,11 +132,11 @@ def _feature_notes(people: pd.DataFrame, duplicates: pd.DataFrame) -> list[str]:
                 f"{name}: The training mean stands in for missing parcels in {gaps} of "
                 f"{len(members)} people."
             )
-    if len(duplicates):
-        notes.append(f"Pairs of ids with the same scan: {len(duplicates)}. Each is used once.")
-        first, second = (
-            people["label"][duplicates[side]].to_numpy() for side in ("first", "second")
+    for certainty, pairs in duplicates.groupby("certainty"):
+        first, second = (people["label"][pairs[side]].to_numpy() for side in ("first", "second"))
+        differ = (pd.notna(first) & pd.notna(second) & (first != second)).sum()
+        notes.append(
+            TWICE[certainty].format(len(pairs))
+            + (f" The labels differ in {differ} of them: see duplicates.tsv." if differ else "")
         )
-        if differ := (pd.notna(first) & pd.notna(second) & (first != second)).sum():
-            notes.append(f"In {differ} of those pairs the labels differ, so one of them is wrong.")
     return notes

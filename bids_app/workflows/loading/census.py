@@ -6,7 +6,8 @@ import pandas as pd
 
 from bids_app.errors import InputError
 from bids_app.formats.text_tables import column_key
-from bids_app.inputs.phenotypes.dataset_people import MEASURES, DatasetPeople
+from bids_app.inputs.phenotypes.dataset_people import DatasetPeople
+from bids_app.inputs.phenotypes.measures import MEASURES
 from bids_app.inputs.phenotypes.sex import SEXES
 from bids_app.inputs.phenotypes.values import code, numbers_or_text
 from bids_app.learning.saving import ModelDescription
@@ -24,6 +25,7 @@ from bids_app.targets.choice import choose_target, recorded_target
 from bids_app.targets.target import Target
 
 THE_MODEL = "the model"
+MOST_SUBGROUPS = 100
 BUILT_IN = ("age", "sex", "sample", *MEASURES)
 
 
@@ -32,8 +34,9 @@ def covariate_names(settings: StudySettings) -> list[str]:
 
 
 def table_columns(settings: StudySettings) -> list[str]:
-    """The covariates that are plain columns of the tables. No default is among them."""
-    return [name for name in covariate_names(settings) if column_key(name) not in BUILT_IN]
+    """The covariates and subgroups that are plain columns of the tables, which no default is."""
+    names = dict.fromkeys((*covariate_names(settings), *settings.subgroups))
+    return [name for name in names if column_key(name) not in BUILT_IN]
 
 
 class Census:
@@ -95,6 +98,36 @@ class Census:
         self.warnings += compare_classes(values, target)
         self.people["label"] = target.parse(self.people["label"])
         return target
+
+    def sites(self) -> pd.Series:
+        """Return each person's sample, split further where it has several sites or scanners."""
+        people = self.people
+        scanners = people["scanner"].fillna("").where(people["reason"] == "")
+        is_split = scanners.groupby(people["sample"]).transform("nunique") > 1
+        for name, own in people[is_split].groupby("dataset"):
+            if columns := " and ".join(self.tables[name].site_columns):
+                self.notes.append(
+                    f"{name}: People of one sample differ in {columns}, so they are matched, "
+                    f"cleaned and scored within each of its {scanners[own.index].nunique()} "
+                    "values. --sample-column would test each as a new site."
+                )
+        return people["sample"].mask(
+            is_split, people["sample"].astype(str) + "\t" + scanners.astype(str)
+        )
+
+    def subgroups(self) -> pd.DataFrame:
+        values = pd.DataFrame(
+            {name: self._values(name) for name in self.settings.subgroups}, self.people.index
+        )
+        for name, column in values[self.people["reason"] == ""].items():
+            if column.isna().all():
+                raise self._absent_column(next(iter(self.tables)), str(name), "--subgroups")
+            if column.dtype != float and column.nunique() > MOST_SUBGROUPS:
+                raise InputError(
+                    f"{name!r} has {column.nunique()} values, and the limit for --subgroups "
+                    f"is {MOST_SUBGROUPS}. Name a column of groups, or of numbers."
+                )
+        return values
 
     def covariates(self) -> pd.DataFrame:
         values = {name: self._values(name) for name in self._covariates}

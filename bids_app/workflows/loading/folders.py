@@ -9,8 +9,9 @@ import pandas as pd
 from bids_app.errors import InputError, UsageError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.inputs.connectomes.source import check_scales
-from bids_app.inputs.phenotypes.dataset_people import MEASURES, describe_people
+from bids_app.inputs.phenotypes.dataset_people import describe_people
 from bids_app.inputs.phenotypes.files import is_simulated
+from bids_app.inputs.phenotypes.measures import MEASURES
 from bids_app.inputs.sources.rows import MB_PER_WORKER, read_rows
 from bids_app.inputs.sources.search import find_features
 from bids_app.inputs.sources.source import FeatureSource

@@ -1,0 +1,302 @@
+"""The answer in plain sentences, for the terminal and the report. They claim what the tables do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from bids_app.reports.group.metric import Metric
+from bids_app.reports.page import counted, listing, number
+from bids_app.study.evaluation import CV
+from bids_app.study.inference.permutations import ALPHA
+from bids_app.study.results import FEWEST_TO_QUOTE, Results
+
+CONFOUNDS = {
+    "mean_fd": "head motion",
+    "tiv": "head size",
+    "missing_fraction": "the share of missing parcels",
+}
+NO_SCORES = "Predictions were made, but without labels of every class their accuracy is unknown."
+MOST_SUBGROUPS = 6
+
+
+def p_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+@dataclass(frozen=True)
+class Answer:
+    results: Results
+
+    @cached_property
+    def metric(self) -> Metric:
+        return Metric(self.results.target)
+
+    @property
+    def lead(self) -> str | None:
+        """The model that the answer is about. It is never chosen for its score."""
+        return next(iter(self.results.headlines["model"]), None)
+
+    def scores(self) -> list[str]:
+        """A paragraph for the lead model, and then a shorter one for each of the others."""
+        rows = list(self.results.headlines.itertuples())
+        if not rows:
+            return [NO_SCORES]
+        paragraphs = [" ".join(self._in_full(rows[0])), *map(self._in_short, rows[1:])]
+        if rows[0].samples and (untested := [row.model for row in rows if not row.samples]):
+            paragraphs.append(
+                f"To test {listing(untested)} in the same way, add --leave-one-sample-out."
+            )
+        return paragraphs
+
+    def confounds(self) -> list[str]:
+        """What goes with the target besides the brain, and what the lead model leans on."""
+        table = self.results.tables["confounds"]
+        rows = table[(table["model"] == self.lead) & table["test"].isna()].dropna(subset="p_target")
+        if rows.empty:
+            return []
+        rows = rows.assign(name=rows["confound"].replace(CONFOUNDS)).sort_values("p_target")
+        linked = rows["p_target"] * len(rows) < ALPHA
+        sentences = [self._linked(row, len(rows)) for row in rows[linked].itertuples()]
+        if len(rest := rows[~linked]):
+            names = listing(f"{row.name} ({p_text(row.p_target)})" for row in rest.itertuples())
+            verb = "does not" if len(rest) == 1 else "do not"
+            relation = (
+                "differ clearly between the classes"
+                if self.results.target.classes
+                else f"go clearly with {self.results.target.name}"
+            )
+            allowance = (
+                f", allowing for {len(rows)} tests" if (rest["p_target"] < ALPHA).any() else ""
+            )
+            sentences.append(capital(f"{names} {verb} {relation}{allowance}."))
+        people = self.results.tables["participants"]
+        usual = "mean_fd" if self.results.space.parcels else "tiv"
+        if people[usual].isna().all():
+            sentences.append(f"{capital(CONFOUNDS[usual])} is unknown, so it was not ruled out.")
+        return sentences
+
+    def size_and_variety(self) -> list[str]:
+        curve, sentences = self.results.tables["learning_curve"], []
+        if len(steps := curve.dropna(subset="rise_low")):
+            last = steps.iloc[-1]
+            before = curve["n"][
+                (curve["source"] == last["source"]) & (curve["n"] <= 0.7 * last["n"])
+            ].max()
+            verdict = (
+                "The score is still rising, so more people should help"
+                if last["rise_low"] > 0
+                else "It is not clear that more people would help"
+            )
+            sentences.append(
+                f"{verdict}: from {before:,} to {last['n']:,} training people, it changed by "
+                f"{self._change(last, 'rise')}."
+            )
+        if len(gaps := curve.dropna(subset="variety_low")):
+            last = gaps.iloc[-1]
+            verdict = "Variety made no clear difference"
+            if last["variety_low"] > 0 or last["variety_high"] < 0:
+                verdict = "Variety helped" if last["variety"] > 0 else "Variety did harm"
+            sentences.append(
+                f"{verdict}: drawing {last['n']:,} training people from several samples, "
+                f"rather than from one, changed the score by {self._change(last, 'variety')}."
+            )
+        return sentences
+
+    def subgroups(self) -> list[str]:
+        table = self.results.tables["subgroups"]
+        rows = table[table["model"] == (self.lead or next(iter(table["model"]), None))].dropna(
+            subset="p"
+        )
+        if rows.empty:
+            return []
+        differing = rows[rows["differs"].eq(True) & (rows["n"] >= FEWEST_TO_QUOTE)]
+        worse = differing[(differing["difference"] < 0) == (differing["metric"] == "recall")]
+        worse = worse if len(worse) else differing
+        sentences = [
+            self._subgroup(row) for _, row in worse.sort_values("p")[:MOST_SUBGROUPS].iterrows()
+        ]
+        if len(worse) > MOST_SUBGROUPS or len(differing) < rows["differs"].eq(True).sum():
+            sentences.append("subgroups.tsv has further groups that differ.")
+        if alike := [name for name, own in rows.groupby("column") if not own["differs"].any()]:
+            sentences.append(
+                f"The groups of {listing(alike)} did not differ clearly in how well they "
+                "were predicted."
+            )
+        return sentences
+
+    def _in_full(self, row: Any) -> Iterator[str]:
+        results, metric, target = self.results, self.metric, self.results.target
+        if row.n < FEWEST_TO_QUOTE:
+            yield (
+                f"Only {counted(row.n, 'person', 'people')} could be scored, which is too few to "
+                f"say how well {target.name} is predicted."
+            )
+            return
+        details = [metric.interval(row.ci_low, row.ci_high), f"chance is {metric.chance}"]
+        if pd.notna(row.auc):
+            details.append(f"AUC {row.auc:.2f}")
+        if pd.notna(row.mae):
+            details.append(f"mean absolute error {row.mae:.3g}")
+        yield (
+            f"{capital(self._where(row))}, {self._subject(row)} predicted {target.name} with "
+            f"{metric.named(row.score)} ({'; '.join(filter(None, details))})."
+        )
+        if results.record["design"] == "apply":
+            yield "That holds only if it was trained on none of these people."
+        if pd.notna(row.new_low):
+            yield (
+                f"At one more site, expect {metric.span(row.new_low, row.new_high)} (95% "
+                "prediction interval)."
+            )
+        elif row.samples:
+            yield (
+                f"That is for {'this sample' if row.samples == 1 else 'these samples'}: a range "
+                "for a new site takes at least three."
+            )
+        else:
+            if row.test == CV:
+                yield (
+                    "The interval is for the mean score of models trained on that many such people."
+                )
+            yield f"How it does at a new site is unknown: {self._remedy()}."
+        yield self._verdict(row)
+
+    def _in_short(self, row: Any) -> str:
+        if row.n < FEWEST_TO_QUOTE:
+            return f"{capital(self._subject(row))} was scored on too few people to quote."
+        interval = self.metric.interval(row.ci_low, row.ci_high)
+        new = (
+            f" At one more site, expect {self.metric.span(row.new_low, row.new_high)}."
+            if pd.notna(row.new_low)
+            else ""
+        )
+        verdict = (
+            "above chance, beyond the confounds"
+            if row.above_chance
+            else "not clearly above what chance and the confounds give"
+        )
+        if row.above_chance and pd.isna(row.p_beyond_confounds):
+            verdict = "above chance"
+        score = self.metric.text(row.score) + (f" ({interval})" if interval else "")
+        return (
+            f"{capital(self._subject(row))} reached {score} {self._where(row)}, which is "
+            f"{verdict}.{new}"
+        )
+
+    def _subject(self, row: Any) -> str:
+        model = f"the {'saved ' * (self.results.record['design'] == 'apply')}{row.model} model"
+        return (
+            f"{model}, with the tenth of parcels that did best in training,"
+            if row.by_parcel
+            else model
+        )
+
+    def _where(self, row: Any) -> str:
+        people = counted(row.n, "person", "people")
+        if not row.samples:
+            if row.test != CV:
+                return f"in {people} held out from its own data"
+            return f"in cross-validation within {row.train} ({people})"
+        samples = row.test if row.samples == 1 else counted(row.samples, "sample")
+        if self.results.record["design"] == "apply":
+            return f"in {samples} ({people})"
+        return (
+            f"in {samples}{', which' if row.samples == 1 else ' that'} it had not seen ({people})"
+        )
+
+    def _remedy(self) -> str:
+        record = self.results.record
+        if record["design"] == "holdout" and len(record["samples"]) > 1:
+            return "the holdout design pools the samples"
+        if len(record["samples"]) > 2:
+            return "add --leave-one-sample-out"
+        if len(record["samples"]) + len(record["external"]) > 1:
+            return "no other sample could be scored"
+        return "that takes a second sample, from --sample-column or --datasets"
+
+    def _verdict(self, row: Any) -> str:
+        if pd.isna(row.p_beyond_confounds):
+            return (
+                "That is above chance." if row.above_chance else "That is not clearly above chance."
+            )
+        table = self.results.tables["confounds"]
+        names = table["confound"][table["model"] == row.model].replace(CONFOUNDS).unique()
+        measured = listing(["the site", *names])
+        if row.above_chance:
+            return (
+                f"That is above chance, and more than {measured} can explain "
+                f"({p_text(row.p_beyond_confounds)})."
+            )
+        beats_shuffling = (
+            row.ci_low > self.results.target.chance if pd.isna(row.p) else 2 * row.p < ALPHA
+        )
+        if not beats_shuffling:
+            return "That is not clearly above chance."
+        if 2 * row.p_beyond_confounds >= ALPHA:
+            return (
+                f"It may not be the brain: {measured} could explain that much "
+                f"({p_text(row.p_beyond_confounds)})."
+            )
+        return "That is not clearly above chance, once the number of scores is allowed for."
+
+    def _linked(self, row: Any, tests: int) -> str:
+        target, size = self.results.target, f"r = {number(row.r_target)}, {p_text(row.p_target)}"
+        if pd.notna(row.auc):
+            higher = target.classes[int(row.auc > 0.5)]
+            link = (
+                f"differs between the classes: it is higher in “{higher}”, and alone has an AUC "
+                f"of {max(row.auc, 1 - row.auc):.2f} ({p_text(row.p_target)})"
+            )
+        else:
+            link = (
+                f"differs between the classes ({size})"
+                if target.classes
+                else f"goes with {target.name} ({size})"
+            )
+        leaning = "does not clearly follow it"
+        if row.p_prediction * tests < ALPHA:
+            leaning = (
+                f"follows it (r = {number(row.r_prediction)} among people alike in {target.name})"
+            )
+        share = (
+            f", and it accounts for {row.share:.0%} of the prediction's link with {target.name}"
+            if pd.notna(row.share)
+            else ""
+        )
+        return f"{capital(row.name)} {link}. The {row.model} prediction {leaning}{share}."
+
+    def _change(self, row: pd.Series, name: str) -> str:
+        return self.metric.change(row[name], row[f"{name}_low"], row[f"{name}_high"])
+
+    def _subgroup(self, row: pd.Series) -> str:
+        group = (
+            f"the {row['group']} of {row['column']}"
+            if row["group"].endswith(" third")
+            else f"{row['column']} = {row['group']}"
+        )
+        side = "lower" if row["difference"] < 0 else "higher"
+        if row["metric"] == "recall":
+            found = (
+                f"the recall of “{row['class']}” was {row['score']:.1%}, which is "
+                f"{abs(100 * row['difference']):.1f} points {side}"
+            )
+        else:
+            found = (
+                f"the mean absolute error was {row['score']:.3g}, which is "
+                f"{abs(row['difference']):.3g} {side}"
+            )
+        several_sites = self.results.tables["participants"]["sample"].nunique() > 1
+        caveat = " Sites were not held equal, and may be the cause." * (
+            several_sites and not row["within_sites"]
+        )
+        others = "others at the same site" if row["within_sites"] else "the others"
+        return (
+            f"For {group}, {found} than for {others} ({p_text(row['p_fwe'])}, corrected).{caveat}"
+        )

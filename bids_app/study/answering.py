@@ -1,0 +1,82 @@
+"""From a study's evaluations to its answers: how each model does at a new site, and why."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bids_app.formats.tables import stack
+from bids_app.study.evaluation import Evaluation
+from bids_app.study.inference.beyond import beyond_confounds, measured_confounds
+from bids_app.study.inference.confounding import confound_rows
+from bids_app.study.inference.intervals import above_chance
+from bids_app.study.inference.pooling import own_test, pool, pooled_row, unseen_tests
+from bids_app.study.inference.subgroups import subgroup_table
+from bids_app.study.study import Study
+
+
+def with_verdicts(
+    evaluations: Sequence[Evaluation], study: Study, advance: Callable[[float], None]
+) -> list[Evaluation]:
+    """Return them with the test of going beyond the confounds. Each counts as 1 of progress."""
+    tested, alike = list(evaluations), defaultdict(list)
+    for number, evaluation in enumerate(evaluations):
+        if has_score(evaluation):
+            alike[evaluation.people.index.tobytes()].append(number)
+    confounds = measured_confounds(study.cohort)
+    for numbers in alike.values():
+        tails = beyond_confounds(
+            [tested[number] for number in numbers], confounds, study.settings.seed
+        )
+        for number, tail in zip(numbers, tails, strict=True):
+            tested[number] = replace(tested[number], beyond=tail)
+        advance(len(numbers))
+    return tested
+
+
+def answers(
+    evaluations: Sequence[Evaluation], samples: Sequence[str], study: Study
+) -> dict[str, pd.DataFrame]:
+    """Return the tables that sum up each model. `samples` are those that were trained on."""
+    target, confounds = study.cohort.target, measured_confounds(study.cohort)
+    pooled_rows, site_rows, confounding, subgroups = [], [], [], []
+    for model in dict.fromkeys(evaluation.trained.model for evaluation in evaluations):
+        own = [evaluation for evaluation in evaluations if evaluation.trained.model == model]
+        unseen, row = (
+            unseen_tests(own, samples),
+            {"model": model, "metric": target.metric, "samples": 0, "n": 0},
+        )
+        if scored := list(filter(has_score, unseen)):
+            pooled = pool(scored, samples)
+            row |= pooled_row(scored, pooled)
+            site_rows += [
+                {**test.key, "weight": weight}
+                for test, weight in zip(scored, pooled.weights, strict=True)
+            ]
+        pooled_rows.append(row)
+        if tests := scored or list(filter(has_score, own_test(own))):
+            confounding += confound_rows(tests, confounds)
+        if study.settings.subgroups:
+            # Flint et al. set further groups beside the hold-out of the training sample.
+            is_left_out = any(test.test in samples for test in unseen)
+            subgroups.append(
+                subgroup_table(unseen if is_left_out else own_test(own) + unseen, study)
+            )
+    generalization = pd.DataFrame(pooled_rows, columns=None if pooled_rows else ["model"])
+    generalization = generalization.reindex(
+        columns=generalization.columns.union(["score", "ci_low"], sort=False)
+    )
+    return {
+        "generalization": generalization.assign(
+            above_chance=above_chance(generalization, target.chance)
+        ),
+        "weights": pd.DataFrame(site_rows, columns=["model", "train", "test", "weight"]),
+        "confounds": pd.DataFrame(confounding),
+        "subgroups": stack(subgroups),
+    }
+
+
+def has_score(evaluation: Evaluation) -> bool:
+    return bool(np.isfinite(evaluation.scores.headline))
