@@ -99,7 +99,11 @@ def confounded(world: World, continuous: bool, seed: int) -> Outcomes:
     }
     if seed % 2:
         return outcomes
-    effect = 6 if "parcels" in world.options else 2.4
+    effect = (
+        (2.6 if world.site_labels else 2.2)
+        * (2.2 if "parcels" in world.options else 1)
+        * (0.75 if continuous else 1)
+    )
     real = study(replace(world, effect=effect), seed, continuous).headlines.iloc[0]
     lost = _beats_chance(real, chance) and not real["above_chance"]
     return outcomes | {"Power": real["above_chance"], "Power lost to that test": lost}
@@ -120,7 +124,10 @@ def compared(world: World, continuous: bool, seed: int) -> Outcomes:
     kinds = ["single", "compound-matched", "all"] if world.options else ["leave-one-out", "all"]
     results = study(world, seed, continuous, *kinds, sample_column="site", match=[])
     last = results.tables["learning_curve"].dropna(subset="variety").iloc[-1]
-    outcomes = {"Variety made a difference": last["variety_low"] > 0 or last["variety_high"] < 0}
+    outcomes = {
+        "Variety made a difference": last["variety_low"] > 0 or last["variety_high"] < 0,
+        "The mean gap": last["variety"],
+    }
     rows = results.comparisons.query("kind == 'compound-matched' and scope == 'mean' and unseen")
     if len(rows):
         outcomes["A compound differs from single samples of its size"] = rows["p"].iloc[0] < ALPHA
@@ -136,7 +143,7 @@ def curves() -> Iterator[tuple[str, Callable[[int], Outcomes]]]:
         "One population: three samples of 60, and 200 external": replace(alike, options=external),
         "One population: samples of 200, 40 and 40": replace(alike, sizes=(200, 40, 40)),
         "Five sites of 80, each with an effect of its own": replace(
-            alike, sizes=(80,) * 5, effect=3, site_effects=6
+            alike, sizes=(80,) * 5, effect=3, site_effects=8
         ),
     }
     for name, world in worlds.items():
@@ -189,8 +196,9 @@ def paper_design(seed: int) -> Outcomes:
     ]
     people = simulate_people(sites, seed)
     edges = simulate_connectomes(people, 20, SexEffect(size=0, widespread=0), seed)
-    options = {"external": "external", "permutations": 19, "folds": 5, "repeats": 1, "nprocs": 1}
-    tables = run_study(edges, people, seed=seed, **BY_SITE, **options).tables
+    options = {"external": "external", "permutations": 19, "folds": 4, "repeats": 1, "nprocs": 1}
+    with only("single", "compound", "all", curve=True):
+        tables = run_study(edges, people, seed=seed, **BY_SITE, **options).tables
     parcels, summary = tables["significance"].query("model == 'parcelwise'"), tables["summary"]
     smallest = parcels.groupby(["test", "train"])["p_fwe"].min() <= ALPHA
     misses = (summary["ci_low"] > 0.5) | (summary["ci_high"] < 0.5)
@@ -212,7 +220,7 @@ def paper() -> Iterator[tuple[str, Callable[[int], Outcomes]]]:
     yield "The paper's design, no effect", paper_design
 
 
-PARTS = {part.__name__: part for part in (confounds, curves, sites, subgroups, paper)}
+PARTS = {part.__name__: part for part in (sites, confounds, curves, subgroups, paper)}
 
 
 def run(parts: list[str], studies: int) -> None:

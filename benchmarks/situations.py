@@ -74,7 +74,10 @@ class World:
             # Neither straight nor along one direction, as no real confound is.
             values = people[self.confound].to_numpy()
             values = (values - values.mean()) / values.std()
-            edges += np.outer(values, 4 * direction()) + np.outer(np.abs(values), 2 * direction())
+            edges *= np.exp(0.15 * values.clip(-2, 2))[:, None]
+            edges += np.outer(values, 6 * direction()) + np.outer(
+                np.tanh(3 * values), 3 * direction()
+            )
         edges = np.tanh(edges / 8).astype(np.float32)
         if self.confound == "missing":
             lacks = rng.random(n) < np.where(trait > 0, 0.5, 0.05)

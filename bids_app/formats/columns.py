@@ -128,6 +128,9 @@ COLUMNS: dict[str, dict[str, str]] = {
         **PARCEL,
         "network": "Its network, where the atlas names one.",
         "missing_fraction": "The share of the included people who lack it.",
+        **{
+            axis: f"The {axis} of its centre of mass, in mm in the atlas's space." for axis in "xyz"
+        },
     },
     "accuracy": {
         **MODEL,

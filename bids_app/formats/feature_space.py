@@ -44,6 +44,19 @@ class FeatureSpace:
             self.affine, other.affine, atol=1e-3
         )
 
+    def centres(self) -> np.ndarray:
+        """Return each parcel's centre of mass in mm, as (parcels, 3); NaN without an image."""
+        if self.image is None or self.affine is None or not self.parcels:
+            return np.full((len(self.parcels), 3), np.nan)
+        voxels = np.nonzero(self.image)
+        labels, length = self.image[voxels].astype(int), len(self.parcels) + 1
+        with np.errstate(invalid="ignore"):
+            means = [
+                np.bincount(labels, axis, length) / np.bincount(labels, None, length)
+                for axis in voxels
+            ]
+        return np.transpose(means)[1:] @ self.affine[:3, :3].T + self.affine[:3, 3]
+
     def positions(self, wanted: Sequence[str]) -> list[int] | None:
         """Find parcels by their names, or else by their networks', in any letter case."""
         positions: set[int] = set()

@@ -14,6 +14,7 @@ from bids_app.reports.page import counted, write_page
 
 # What the page draws attention to. Nobody is excluded for it.
 HIGH_MEAN_FD = 0.5
+HIGH_JUMP = 3.0  # mm from one volume to the next: about a voxel
 HIGH_SHARE_LOST = 0.25
 HIGH_SHARE_UNCOVERED = 0.1
 CARPET_LIMIT = 2.5
@@ -33,7 +34,15 @@ class Band:
 def write_participant_report(path: Path, participant: str, runs: Sequence[RunQuality]) -> None:
     """Write a page that needs no other file."""
     title = f"sub-{participant.removeprefix('sub-')}"
-    write_page(path, "participant.html", title=title, runs=[RunView(run) for run in runs])
+    limits = {
+        "mean_fd": HIGH_MEAN_FD,
+        "jump": HIGH_JUMP,
+        "lost": HIGH_SHARE_LOST,
+        "uncovered": HIGH_SHARE_UNCOVERED,
+    }
+    write_page(
+        path, "participant.html", title=title, limits=limits, runs=[RunView(run) for run in runs]
+    )
 
 
 class RunView:
@@ -53,12 +62,22 @@ class RunView:
         self.motion = None if fd is None or np.isnan(fd).all() else fd
         self.mean_fd = None if self.motion is None else np.nanmean(self.motion)
         self.max_fd = None if self.motion is None else np.nanmax(self.motion)
+        self.jumps = np.flatnonzero([] if self.motion is None else self.motion > HIGH_JUMP)
 
-    def warnings(self) -> list[str]:
+    @property
+    def flags(self) -> list[str]:
         lost = 1 - self.kept / self.volumes
         found = []
         if self.mean_fd is not None and self.mean_fd > HIGH_MEAN_FD:
-            found.append(f"The head moved much: mean displacement is {self.mean_fd:.2f} mm.")
+            found.append(
+                f"Mean framewise displacement is {self.mean_fd:.2f} mm, which is over "
+                f"{HIGH_MEAN_FD} mm."
+            )
+        if len(self.jumps):
+            found.append(
+                f"The head jumped by over {HIGH_JUMP:g} mm in "
+                f"{counted(len(self.jumps), 'volume')}, and by {self.max_fd:.1f} mm at most."
+            )
         if lost > HIGH_SHARE_LOST:
             found.append(f"{lost:.0%} of the volumes were left out.")
         if self.missing.mean() > HIGH_SHARE_UNCOVERED:

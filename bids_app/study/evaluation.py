@@ -1,6 +1,7 @@
 """One model's result on one test, with its uncertainty."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -91,6 +92,13 @@ class Evaluation:
             return 1
         chosen = len(self.trained.parcels) > 1
         return intervals.TOP_PARCELS_CV_VARIANCE_FACTOR if chosen else intervals.CV_VARIANCE_FACTOR
+
+
+def everyone_in(tests: Sequence[Evaluation]) -> People:
+    """Join the tests' people, without confounds, which each training set encodes its own way."""
+    return People.joined(
+        [replace(one.people, confounds=one.people.confounds[:, :0]) for one in tests]
+    )
 
 
 def score_cv(validation: CrossValidation, split: Split) -> Scores:

@@ -13,6 +13,7 @@ from bids_app.formats.models import EXTENSION
 from bids_app.formats.publishing import drafting
 from bids_app.formats.tables import as_declared, read_table, write_table
 from bids_app.learning.saving import load_model, save_model
+from bids_app.study.inference.between_maps import MOST_SAMPLES
 from bids_app.study.inference.intervals import above_chance
 from bids_app.study.inference.permutations import ALPHA
 from bids_app.study.results import Results
@@ -81,8 +82,18 @@ def _write_maps(results: Results, folder: Path) -> None:
         analysis.write_map(analysis.map_path(folder, model, train, None, "pattern"), space, values)
     if space.image is None:
         return
-    p_values = dict(iter(results.tables["significance"].groupby(keys)["p_fwe"]))
-    for key, own in results.tables["accuracy"].dropna(subset="parcel").groupby(keys):
+    accuracy, significance = (
+        results.tables[name].dropna(subset="parcel") for name in ("accuracy", "significance")
+    )
+    if len(results.record["samples"]) > MOST_SAMPLES:
+        # A file for each of thousands of small tests would take longer than the training.
+        scores = results.scores[
+            results.scores["weight"].notna()
+            | ~results.scores["test"].isin(results.record["samples"])
+        ]
+        accuracy, significance = (table.merge(scores[keys]) for table in (accuracy, significance))
+    p_values = dict(iter(significance.groupby(keys)["p_fwe"]))
+    for key, own in accuracy.groupby(keys):
         maps = {"accuracy": own.set_index("parcel")[results.target.metric]}
         if key in p_values:
             maps["significant"] = maps["accuracy"].where(p_values[key].to_numpy() < ALPHA)

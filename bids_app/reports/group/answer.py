@@ -203,7 +203,8 @@ class Answer:
         if not row.samples:
             if row.test != CV:
                 return f"in {people} held out from its own data"
-            return f"in cross-validation within {row.train} ({people})"
+            train = "a compound of the samples" if row.train == "compound" else row.train
+            return f"in cross-validation within {train} ({people})"
         samples = row.test if row.samples == 1 else counted(row.samples, "sample")
         if self.results.record["design"] == "apply":
             return f"in {samples} ({people})"

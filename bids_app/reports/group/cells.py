@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from bids_app.reports.drawing.brain import Brain
 from bids_app.reports.drawing.figures import BLUE, INK, ORANGE, QUIET, RULE
 from bids_app.reports.drawing.grid import Cell, Grid
-from bids_app.reports.group.layout import CV, title_of
+from bids_app.reports.group.layout import CV
 from bids_app.reports.page import number
 
 CHANCE = 0.5  # the overlap of maps is only drawn for two classes
@@ -30,7 +30,8 @@ def train_by_test(scores: pd.DataFrame, content: Callable[[Any], Any]) -> Grid:
         (rows.index(score.row), tests.index(score.test)): content(score)
         for score in scores.itertuples()
     }
-    return Grid(rows, [title_of(test) for test in tests], cells, "Trained on", "Tested on")
+    titles = dict(zip(scores["test"], scores["title"], strict=True))
+    return Grid(rows, [titles[test] for test in tests], cells, "Trained on", "Tested on")
 
 
 def seen_mark(score: Any) -> str:

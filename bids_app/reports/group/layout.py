@@ -9,9 +9,10 @@ import pandas as pd
 from bids_app.reports.drawing.brain import Brain, draw_brain
 from bids_app.reports.group.metric import Metric
 from bids_app.study.evaluation import CV
-from bids_app.study.results import Results
+from bids_app.study.inference.between_maps import MOST_SAMPLES
+from bids_app.study.results import FEWEST_TO_QUOTE, Results
 
-LEFT_OUT = "compound without the tested sample"
+LEFT_OUT = "all other samples"
 TITLES = {CV: "cross-validation", "holdout": "hold-out"}
 # Pixels across, from this many brains in a figure on. That keeps the page's size in bounds.
 BRAIN_WIDTHS = {0: 640, 5: 400, 50: 260, 100: 180}
@@ -38,11 +39,24 @@ class ModelScores:
     @property
     def cells(self) -> pd.DataFrame:
         """The scores that have a place in the train-by-test figures."""
-        return self.scores.dropna(subset="row")
+        return self.scores[self.scores["n"] >= FEWEST_TO_QUOTE].dropna(subset="row")
 
     @property
-    def tested(self) -> pd.DataFrame:
-        return self.cells[self.cells["test"] != CV]
+    def pooled(self) -> pd.DataFrame:
+        """The tests of its pooled map or curve, with a `weight`: those on unseen samples, if it has
+        any, and otherwise those of each single sample on the others."""
+        if len(unseen := self.scores.dropna(subset="weight")):
+            return unseen
+        pairs = self.scores[self.scores["unseen"] & (self.scores["kind"] == "single")]
+        return pairs.assign(weight=pairs["n"] / pairs["n"].sum())
+
+    @property
+    def pooled_title(self) -> str:
+        return (
+            "unseen samples, pooled"
+            if self.scores["weight"].notna().any()
+            else "single samples on each other"
+        )
 
 
 class Layout:
@@ -58,14 +72,17 @@ class Layout:
         self._results, self.target, self.metric = results, results.target, Metric(results.target)
         self.applied = self.record["design"] == "apply"
         self.trainings = {training["name"]: training for training in self.record["training_sets"]}
-        self.tests = [CV, *self.record["samples"], "holdout", *self.record["external"]]
+        self.tests = [CV, *self.record["external"], *self.record["samples"], "holdout"]
+        # With more, a figure of every training set on every test shows nothing.
+        self.is_large = len(self.record["samples"]) + len(self.record["external"]) > MOST_SAMPLES
+        self.headlines = results.headlines
         self._draw_brain = cache(partial(draw_brain, self.space))
 
     def brain(self, maps: int) -> Brain | None:
         return self._draw_brain(min(width for n, width in BRAIN_WIDTHS.items() if maps >= n))
 
     def of(self, table: str, model: ModelScores) -> pd.DataFrame:
-        return self.tables[table][self.tables[table]["model"] == model.name]
+        return self.tables[table][self.tables[table]["model"].to_numpy() == model.name]
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -78,20 +95,30 @@ class Layout:
 
     @cached_property
     def models(self) -> list[ModelScores]:
-        """The models that have any score."""
+        """The models that have any score, in the order of the answer."""
         by_parcel = set(self.tables["accuracy"].dropna(subset="parcel")["model"])
         return [
             ModelScores(name, name in by_parcel, scores)
-            for name in self.record["models"]
+            for name in dict.fromkeys([*self.headlines["model"], *self.record["models"]])
             if len(scores := self.scores[self.scores["model"] == name])
         ]
 
     def by_parcel(self, table: str, column: str, model: ModelScores) -> pd.DataFrame:
         """Return a row for each parcel of the atlas and a column for each (train, test)."""
-        values = self.of(table, model).pivot(
-            index="parcel", columns=["train", "test"], values=column
+        rows = self.of(table, model)
+        pairs = rows.groupby(["train", "test"], sort=False)
+        values = np.full((len(self.space.parcels), pairs.ngroups), np.nan)
+        values[pd.Index(self.space.parcels).get_indexer(rows["parcel"]), pairs.ngroup()] = rows[
+            column
+        ]
+        return pd.DataFrame(values, list(self.space.parcels), pairs.size().index, copy=False)
+
+    def title(self, test: str) -> str:
+        return (
+            f"{test} (external)"
+            if test in self.record["external"] and not self.applied
+            else title_of(test)
         )
-        return values.reindex(self.space.parcels).astype(float)
 
     def featured(self, trains: pd.Series) -> str:
         """Choose the training set to show where there is room for one: the largest."""
@@ -116,6 +143,7 @@ class Layout:
         shared = np.where(table["test"].isin(self.record["samples"]), LEFT_OUT, pd.NA)
         return table.assign(
             kind=kind,
+            title=table["test"].map(self.title),
             row=table["train"].where(kind != "leave-one-out", shared),
             column=table["test"].map(ranks["test"]).fillna(len(self.tests)),
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import nibabel as nib
@@ -11,11 +12,14 @@ import pandas as pd
 
 from bids_app.reports.drawing.figures import Gallery, Picture
 from bids_app.reports.drawing.grid import Grid
-from bids_app.reports.group import cells, charts
+from bids_app.reports.group import cells, charts, explorer
 from bids_app.reports.group.cells import seen_mark, train_by_test
-from bids_app.reports.group.layout import CV, Layout, ModelScores, title_of
+from bids_app.reports.group.layout import CV, Layout, ModelScores
 from bids_app.reports.page import counted, number
 from bids_app.study.inference.permutations import ALPHA
+from bids_app.targets.classes import ROC_POINTS
+
+MATRIX_COLUMNS = 18
 
 
 class ModelView:
@@ -34,12 +38,111 @@ class ModelView:
         """Has a column only where there was a permutation test."""
         return self.results.by_parcel("significance", "p_fwe", self.model) < ALPHA
 
+    @cached_property
+    def pooled_map(self) -> np.ndarray | None:
+        return _pooled(self.accuracy, self.model.pooled)
+
+    def pooled_maps(self) -> list[Picture]:
+        if self.pooled_map is None:
+            return []
+        grid = Grid(
+            [""],
+            [self.model.pooled_title.capitalize()],
+            {(0, 0): (self._factor * self.pooled_map, "")},
+        )
+        brain = self.results.brain(1)
+        return (
+            self._add(
+                "pooled-map",
+                cells.brains(grid, brain, (self._scale(self.pooled_map), self._metric.label)),
+            )
+            if brain
+            else []
+        )
+
+    def parcel_data(self) -> str:
+        limits = self._metric.colour_limits(self._shown_accuracy(), 99.5)
+        return explorer.pairs_data(
+            self.results,
+            self.model,
+            self.accuracy,
+            self.pooled_map,
+            self.significant,
+            limits=limits,
+        )
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """A column of true-positive rates for each (train, test)."""
+        roc = self.results.of("roc", self.model)
+        roc = roc.assign(point=roc.groupby(["train", "test"]).cumcount())
+        return roc.pivot(index="point", columns=["train", "test"], values="true_positive_rate")
+
+    def curve_data(self) -> str:
+        return explorer.pairs_data(self.results, self.model, self.curves, None)
+
+    def pooled_roc(self) -> list[Picture]:
+        tests = self.model.pooled
+        if not self.results.target.is_binary or (rates := _pooled(self.curves, tests)) is None:
+            return []
+        curve = pd.DataFrame(
+            {"false_positive_rate": np.append(0, ROC_POINTS), "true_positive_rate": rates}
+        )
+        score = SimpleNamespace(mean_auc=tests["mean_auc"] @ tests["weight"], seen=False)
+        return self._add(
+            "pooled-roc",
+            cells.roc_curves(
+                Grid([""], [self.model.pooled_title.capitalize()], {(0, 0): (curve, score)})
+            ),
+        )
+
+    def by_sample(self) -> pd.DataFrame:
+        """A row for each tested sample, and a column for each way of training."""
+        scores = self.model.cells
+        singles = scores[scores["kind"] == "single"]
+        table = scores[(scores["kind"] != "single") & (scores["test"] != CV)].pivot(
+            index="test", columns="row", values="score"
+        )
+        others = (
+            singles[singles["test"] != CV].groupby("test")["score"].agg(["median", "min", "max"])
+        )
+        own = singles[singles["test"] == CV].set_index("train")["score"].rename("own")
+        table = pd.concat([table, others, own], axis=1)
+        table = table.reindex([test for test in self.results.tests if test in table.index])
+        return table.assign(sample=table.index.map(self.results.title))
+
+    def matrix(self) -> Iterator[tuple[list[str], list[tuple[str, list[tuple[str, str, bool]]]]]]:
+        """Every score with its colour, in blocks of columns that fit a printed page."""
+        scores = self.model.cells
+        scale = self._scale(scores["score"], 99)
+        colours = scale.to_rgba(self._factor * scores["score"].to_numpy(float), bytes=True)[:, :3]
+        content = {
+            (row.row, row.title): (
+                f"{100 * row.score:z.0f}{seen_mark(row)}",
+                bytes(colour).hex(),
+                colour @ (0.3, 0.6, 0.1) < 128,
+            )
+            for row, colour in zip(scores.itertuples(), colours, strict=True)
+        }
+        tests = list(scores.sort_values("column", kind="stable")["title"].unique())
+        for block in np.array_split(np.array(tests, object), -(-len(tests) // MATRIX_COLUMNS)):
+            yield (
+                list(block),
+                [
+                    (row, [content.get((row, test), ("", "", False)) for test in block])
+                    for row in scores["row"].unique()
+                ],
+            )
+
     def scores(self) -> pd.DataFrame:
-        """The summary, with the recalls of a model that has just one pair of them."""
+        """The summary, with the recalls of a model that has just one set of them."""
+        scores = self.model.scores
+        if self.results.is_large:
+            scores = scores[scores["weight"].notna() | (scores["test"] == CV)]
         if self.model.by_parcel:
-            return self.model.scores
+            return scores
         recalls = self.results.of("accuracy", self.model).set_index(["train", "test"])
-        return self.model.scores.join(recalls.filter(regex="^recall_"), on=["train", "test"])
+        return scores.join(recalls.filter(regex="^recall_"), on=["train", "test"])
 
     def maps(self) -> list[Picture]:
         def content(score: Any) -> tuple[np.ndarray, str]:
@@ -74,6 +177,9 @@ class ModelView:
         return self._brains("significance-maps", train_by_test(scores, content))
 
     def tiles(self, optimistic: bool = False) -> list[Picture]:
+        if self.model.cells.empty:
+            return []
+
         def content(score: Any) -> tuple[float, str, str]:
             value, bare = score.top10_optimistic if optimistic else score.score, self._metric.bare
             interval = f"{bare(score.ci_low)} to {bare(score.ci_high)}"
@@ -113,8 +219,10 @@ class ModelView:
         """Mean accuracy by network and training set: in cross-validation, and over the tests."""
         names = np.array([name or "Other" for name in self.results.space.networks])
         means = self.accuracy.groupby(names, sort=False).mean().dropna(how="all")
-        if len(set(names)) < 2:
+        if len(set(names)) < 2 or self.model.cells.empty:
             return []
+        if self.results.is_large:
+            return [self._pooled_networks(names)] if self.pooled_map is not None else []
         legend = self._scale(means), f"{self._metric.label}, mean over parcels"
         pictures = []
         for tested, scores in self.model.cells.groupby(self.model.cells["test"] != CV):
@@ -137,21 +245,16 @@ class ModelView:
             pictures.append(self._add(f"networks-{name}", cells.tiles(grid, legend, (56, 22))))
         return pictures
 
-    def parcel_tables(self) -> Iterator[tuple[str, list[str], list[tuple[Any, list[Any]]]]]:
-        """For each training set: its tests, and each parcel's accuracy and significance in them."""
-        parcels = self.results.tables["parcels"].fillna({"network": ""})
-        featured = self.results.featured(self.model.scores["train"])
-        groups = self.model.scores.groupby("train", sort=False)
-        for train, scores in sorted(groups, key=lambda group: group[0] != featured):
-            keys = [(train, test) for test in scores["test"]]
-            values = self.accuracy[keys].to_numpy()
-            flags = self.significant.reindex(columns=keys, fill_value=False).to_numpy()
-            rows = [
-                (parcel, list(zip(values[row], flags[row], strict=True)))
-                for row, parcel in enumerate(parcels.to_dict("records"))
-                if not np.isnan(values[row]).all()
-            ]
-            yield train, [title_of(s.test) + seen_mark(s) for s in scores.itertuples()], rows
+    def _pooled_networks(self, names: np.ndarray) -> list[Picture]:
+        means = pd.Series(self.pooled_map).groupby(names, sort=False).mean().dropna()
+        content = {
+            (row, 0): (self._factor * value, self._metric.bare(value), "")
+            for row, value in enumerate(means)
+        }
+        grid = Grid(list(means.index), ["Pooled"], content, "Network")
+        return self._add(
+            "networks", cells.tiles(grid, (self._scale(means), self._metric.label), (56, 22))
+        )
 
     def roc(self) -> list[Picture]:
         if not self.results.target.is_binary:
@@ -190,6 +293,16 @@ class ModelView:
         label = f"Pattern of {train} (relative): {sign}"
         return self._add("pattern", charts.voxel_pattern(image, label))
 
+    def columns(self) -> pd.DataFrame:
+        """For a table of features: the pattern of the largest training set, strongest first."""
+        rows = self.results.of("patterns", self.model)
+        if not self.results.space.columns or rows.empty:
+            return pd.DataFrame()
+        rows = rows[rows["train"] == self.results.featured(rows["train"])]
+        return rows.sort_values("strength", ascending=False).assign(
+            relative=lambda own: own["mean"] / own["strength"].max()
+        )
+
     def search(self) -> list[Picture]:
         return self._add("search", charts.search_progress(self.results.of("search", self.model)))
 
@@ -201,11 +314,28 @@ class ModelView:
         if not grid.cells or not (brain := self.results.brain(len(grid.cells))):
             return []
         # A few lucky parcels in a small test should not darken every other map.
-        legend = self._scale(self.accuracy, 99.5), f"{self._metric.label}, clipped at both ends"
+        legend = (
+            self._scale(self._shown_accuracy(), 99.5),
+            f"{self._metric.label}, clipped at both ends",
+        )
         return self._add(name, cells.brains(grid, brain, legend))
+
+    def _shown_accuracy(self) -> np.ndarray:
+        shown = self.model.cells if len(self.model.cells) else self.model.scores
+        return self.accuracy[list(zip(shown["train"], shown["test"], strict=True))].to_numpy()
 
     def _scale(self, scores: Any, percentile: float = 100) -> Any:
         return cells.colour_scale(*self._metric.colour_limits(scores, percentile))
 
     def _add(self, name: str, figures: list[Any]) -> list[Picture]:
         return self._gallery.add(f"{self.model.name}_{name}", figures)
+
+
+def _pooled(values: pd.DataFrame, tests: pd.DataFrame) -> np.ndarray | None:
+    """Average the tests' columns by their weights, if there are several."""
+    if len(tests) < 2:
+        return None
+    own = values[list(zip(tests["train"], tests["test"], strict=True))].to_numpy(float)
+    weights = tests["weight"].to_numpy(float)
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num(own) @ weights / (np.isfinite(own) @ weights)

@@ -1,6 +1,7 @@
 """The group report, made from `Results` alone."""
 
 import shlex
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +10,22 @@ import pandas as pd
 from bids_app.features.connectome import denoising
 from bids_app.reports.drawing.figures import Gallery, Picture, open_gallery
 from bids_app.reports.drawing.grid import Grid
-from bids_app.reports.group import cells, charts, hyperparameters, people
-from bids_app.reports.group.finding import state_finding
+from bids_app.reports.group import answer_figures, cells, charts, explorer, hyperparameters, people
+from bids_app.reports.group.answer import CONFOUNDS, Answer
+from bids_app.reports.group.comparisons import compound_sentences
 from bids_app.reports.group.layout import CV, Layout, title_of
 from bids_app.reports.group.model_view import ModelView
 from bids_app.reports.page import listing, write_page
 from bids_app.study.designs import matching
-from bids_app.study.inference import intervals, permutations
-from bids_app.study.results import Results
+from bids_app.study.inference import beyond, intervals, permutations
+from bids_app.study.results import FEWEST_TO_QUOTE, Results
 
 FIXED = {
     "test_permutations": permutations.TEST_PERMUTATIONS,
+    "beyond_permutations": beyond.PERMUTATIONS,
+    "high_mean_fd": people.HIGH_MEAN_FD,
+    "many_missing": people.MANY_MISSING,
+    "fewest_to_quote": FEWEST_TO_QUOTE,
     "max_difference": matching.MAX_STANDARDIZED_DIFFERENCE,
     "cv_variance_factor": intervals.CV_VARIANCE_FACTOR,
     "top_parcels_factor": intervals.TOP_PARCELS_CV_VARIANCE_FACTOR,
@@ -34,7 +40,7 @@ WORDS = {
 
 
 def write_group_report(found: Results, folder: Path) -> None:
-    """Write `report.html` and `figures/`."""
+    """Write `report.html` and `figures/`, and `people.html`, which alone names anybody."""
     results = Layout(found)
     record, path = results.record, folder / "report.html"
     with open_gallery(folder / "figures") as gallery:
@@ -46,7 +52,10 @@ def write_group_report(found: Results, folder: Path) -> None:
             record=record,
             metric=results.metric,
             tables=results.tables,
-            finding=state_finding(results),
+            answer=Answer(found),
+            compound_sentences=compound_sentences(results),
+            confound_names=CONFOUNDS,
+            atlas_data=partial(explorer.atlas_data, results),
             notes=[people.anonymous(note) for note in record["notes"]],
             command=shlex.join(record["command"]),
             study=StudyView(results, gallery),
@@ -57,6 +66,13 @@ def write_group_report(found: Results, folder: Path) -> None:
             fixed=FIXED,
             describe_denoising=describe_denoising,
         )
+    write_page(
+        folder / "people.html",
+        "people.html",
+        title="People to look at",
+        rows=people.listed_rows(results, folder),
+        fixed=FIXED,
+    )
 
 
 class StudyView:
@@ -65,9 +81,11 @@ class StudyView:
     def __init__(self, results: Layout, gallery: Gallery) -> None:
         self._results, self._gallery = results, gallery
 
-    def overview(self) -> list[Picture]:
-        scores = self._results.scores
-        return self._accuracies("overview", scores.assign(series=scores.model, hollow=scores.seen))
+    def forest(self) -> list[Picture]:
+        return self._gallery.add("new-site", answer_figures.forest(self._results))
+
+    def learning_curve(self) -> list[Picture]:
+        return self._gallery.add("learning-curve", answer_figures.learning_curve(self._results))
 
     def baselines(self) -> list[Picture]:
         scores = self._results.baselines
@@ -91,7 +109,9 @@ class StudyView:
             series=table["model"],
             hollow=~unseen,
         )
-        table = table[table["panel"] != ""].sort_values("test", kind="stable")
+        table = table[(table["panel"] != "") & (table["n"] >= FEWEST_TO_QUOTE)].sort_values(
+            "test", kind="stable"
+        )
         titles = [title for title, rows in panels.items() if rows.any()]
         factor = self._results.metric.factor
         figures = (
@@ -122,11 +142,14 @@ class StudyView:
         return self._gallery.add("hyperparameters", hyperparameters.choices_figure(self._results))
 
     def _accuracies(self, name: str, scores: pd.DataFrame) -> list[Picture]:
-        scores = scores.dropna(subset="row")
+        scores = scores[scores["n"] >= FEWEST_TO_QUOTE].dropna(subset="row")
         if scores.empty:
             return []
         tests = scores.sort_values("column")["test"].unique()
-        titles = [title_of(test) if test in (CV, "holdout") else f"on {test}" for test in tests]
+        titles = [
+            title_of(test) if test in (CV, "holdout") else f"on {self._results.title(test)}"
+            for test in tests
+        ]
         panel = scores["test"].map(dict(zip(tests, titles, strict=True)))
         table = scores.assign(value=scores["score"], panel=panel)
         metric = self._results.metric

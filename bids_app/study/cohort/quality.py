@@ -56,6 +56,7 @@ def parcel_table(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
             "parcel": space.parcels,
             "network": space.networks or "",
             "missing_fraction": lacking / max(len(included), 1),
+            **dict(zip("xyz", space.centres().round(1).T, strict=True)),
         }
     )
 

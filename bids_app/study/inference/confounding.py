@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.linalg import orth
 
 from bids_app.learning.split import People
-from bids_app.study.evaluation import Evaluation
+from bids_app.study.evaluation import Evaluation, everyone_in
 from bids_app.study.inference.beyond import as_numbers, centred_outputs, within_sites
 from bids_app.targets.target import Target
 
@@ -20,7 +20,7 @@ def confound_rows(tests: Sequence[Evaluation], confounds: pd.DataFrame) -> list[
     """Return rows for each of one model's tests, and then for them all, within sites."""
     target, outputs = tests[0].trained.target, [centred_outputs(test) for test in tests]
     groups = [(test.key, test.people, own) for test, own in zip(tests, outputs, strict=True)]
-    everyone = People.joined([test.people for test in tests])
+    everyone = everyone_in(tests)
     groups.append(({"model": tests[0].trained.model}, everyone, np.vstack(outputs)))
     rows = []
     for key, people, own in groups:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bids_app.learning.folds import generator
-from bids_app.learning.split import People
-from bids_app.study.evaluation import Evaluation
+from bids_app.study.evaluation import Evaluation, everyone_in
 from bids_app.study.inference import intervals
 from bids_app.study.inference.beyond import within_sites
 from bids_app.study.inference.permutations import (
@@ -27,7 +26,7 @@ THIRDS = ("lowest third", "middle third", "highest third")
 def subgroup_table(tests: Sequence[Evaluation], study: Study) -> pd.DataFrame:
     """From one model's tests, which share no person."""
     cohort, target = study.cohort, study.cohort.target
-    people = People.joined([test.people for test in tests])
+    people = everyone_in(tests)
     metric, values = target.per_person(
         np.concatenate([test.scores.by_person["output"] for test in tests]), people.labels
     )

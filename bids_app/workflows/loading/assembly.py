@@ -48,12 +48,12 @@ def assemble(
     require_anyone(people["reason"], "the study")
     for sample in census.external:
         require_anyone(people["reason"][people["sample"] == sample], f"the sample {sample}")
-    people["site"], subgroups = census.sites(), census.subgroups()
+    people["site"] = people.pop("stratum")
     duplicates = _link_people(census, features, homes, space)
     return Cohort(
         people=people[PEOPLE_COLUMNS],
         covariates=census.covariates(),
-        subgroups=subgroups,
+        subgroups=census.subgroups,
         features=features,
         space=space,
         target=census.target,
@@ -74,6 +74,7 @@ def describe_dataset(census: Census, name: str) -> dict[str, Any]:
         "sample": dataset.sample,
         "phenotypes": [str(path) for path in table.tables],
         "sex_column": table.sex_column,
+        "site_columns": table.site_columns if name in census.with_sites else [],
         "gender_used": (table.sex_column or "").casefold() == "gender",
         "inclusion": asdict(dataset.inclusion),
     }

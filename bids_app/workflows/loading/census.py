@@ -74,6 +74,7 @@ class Census:
         self._covariates = covariate_names(self.settings)
         self.require_values(measured=False)
         require_anyone(self.people["reason"], "the study")
+        self.with_sites, self.subgroups = self._name_sites(), self._subgroups()
 
     def _read_target(self, name: str) -> Target:
         """Decide what kind of target the included people have, and turn their labels into it."""
@@ -99,23 +100,26 @@ class Census:
         self.people["label"] = target.parse(self.people["label"])
         return target
 
-    def sites(self) -> pd.Series:
-        """Return each person's sample, split further where it has several sites or scanners."""
+    def _name_sites(self) -> set[str]:
+        """Add `stratum`: the sample, split by its sites. Return the datasets that have such."""
         people = self.people
         scanners = people["scanner"].fillna("").where(people["reason"] == "")
         is_split = scanners.groupby(people["sample"]).transform("nunique") > 1
-        for name, own in people[is_split].groupby("dataset"):
-            if columns := " and ".join(self.tables[name].site_columns):
-                self.notes.append(
-                    f"{name}: People of one sample differ in {columns}, so they are matched, "
-                    f"cleaned and scored within each of its {scanners[own.index].nunique()} "
-                    "values. --sample-column would test each as a new site."
-                )
-        return people["sample"].mask(
+        people["stratum"] = people["sample"].mask(
             is_split, people["sample"].astype(str) + "\t" + scanners.astype(str)
         )
+        split = {
+            name for name in people["dataset"][is_split].unique() if self.tables[name].site_columns
+        }
+        self.notes += [
+            f"{name}: People of one sample differ in "
+            f"{' and '.join(self.tables[name].site_columns)}, so they are matched, cleaned "
+            "and scored within its values. --sample-column would test each as a new site."
+            for name in sorted(split)
+        ]
+        return split
 
-    def subgroups(self) -> pd.DataFrame:
+    def _subgroups(self) -> pd.DataFrame:
         values = pd.DataFrame(
             {name: self._values(name) for name in self.settings.subgroups}, self.people.index
         )
