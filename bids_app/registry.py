@@ -14,7 +14,6 @@ FEATURE_KINDS = {
     "gray-matter": "features.gray_matter.kind:GrayMatter",
     "table": "features.table:Table",
 }
-FOLDER_KINDS = [name for name in FEATURE_KINDS if name != "table"]  # a table comes as a DataFrame
 TARGETS = {
     "classes": "targets.classes:Classes",
     "continuous": "targets.continuous:Continuous",

@@ -16,6 +16,7 @@ class ScanSelection:
     session_label: tuple[str, ...] = ()
     task: tuple[str, ...] = ()
     bids_filter_file: Path | None = None
+    feature_pattern: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +136,8 @@ class StudySettings(RunSettings):
 @dataclass(frozen=True, kw_only=True)
 class GroupSettings(CommonSettings, StudySettings):
     """A study of the features in folders."""
+
+    model_atlas: tuple[str, int] = ("", 0)  # with `apply`: its name, and its number of parcels
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,19 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from bids_app.atlases.label_images import DenseLabels, read_labels
-from bids_app.errors import InputError, MissingInput
-from bids_app.formats.text_tables import find_column, is_missing, read_user_table
+from bids_app.errors import InputError
+from bids_app.formats.numbers import HASH
+from bids_app.formats.text_tables import find_column, is_missing, read_text, read_user_table
 
 GRAYORDINATE_SPACE = "fsLR"
 MIN_PARCELS = 3
 MAX_PARCELS = 2000
+COLOUR_ENDINGS = ("_LUT.txt", ".txt", ".lut", ".ctab")
+TABLE_ENDINGS = (".tsv", ".csv", *COLOUR_ENDINGS)
 NAME_COLUMNS = ("name", "label")
 SCHAEFER_NAME = re.compile(r"(?:\d+[Nn]etworks_)?[LR]H_([A-Za-z]+)_(?:\w+_)?\d+")
 
@@ -33,21 +36,22 @@ class Atlas:
     networks: tuple[str, ...]
 
 
-def read_atlas(path: Path, name: str, space: str) -> Atlas:
-    """Read a label image with the table beside it. A dlabel file can name its own parcels."""
+def read_atlas(
+    path: Path, name: str, space: str, name_columns: Sequence[str] = NAME_COLUMNS
+) -> Atlas:
+    """Read a label image with the table beside it. Without one, its parcels are numbered."""
     image = read_labels(path)
     present = [int(index) for index in np.unique(image.labels) if index]
     source = _table_beside(path)
-    if source:
-        parcels = _read_parcels(source)
+    if source and (colours := _read_colour_table(source)):
+        parcels = {index: colours[index] for index in present if index in colours}
+    elif source:
+        parcels = _read_parcels(source, name_columns)
     elif isinstance(image, DenseLabels):
         source = path
         parcels = {index: (image.names[index], "") for index in present if index in image.names}
     else:
-        raise MissingInput(
-            f"{path} has no table of parcels. Put {beside(path, '.tsv').name} beside it, with "
-            "the columns index and name."
-        )
+        source, parcels = path, {index: (str(index), "") for index in present}
     if unnamed := [index for index in present if index not in parcels]:
         raise InputError(
             f"{path} has {len(unnamed)} labels that {source.name} does not name, such as "
@@ -86,16 +90,36 @@ def beside(path: Path, extension: str) -> Path:
 
 
 def _table_beside(path: Path) -> Path | None:
-    own = beside(path, ".tsv")
-    # TemplateFlow keeps one table for all resolutions.
-    shared = own.with_name(re.sub(r"_(res|den)-[A-Za-z0-9]+", "", own.name))
-    candidates = (own, path.with_suffix(".tsv"), shared)
-    return next((table for table in candidates if table.exists() or table.is_symlink()), None)
+    # TemplateFlow keeps one table for all resolutions, and XCP-D for all spaces.
+    stems = [image_stem(path), path.stem]
+    stems += [
+        re.sub(rf"(^|_)({keys})-[^_]+", "", stems[0]).lstrip("_")
+        for keys in ("res|den", "res|den|space|cohort")
+    ]
+    # Atlas_2mm.nii.gz goes with Atlas_LUT.txt, or with Atlas.txt.
+    words = stems[0].split("_")
+    names = [stem + ending for stem in stems for ending in TABLE_ENDINGS]
+    names += [
+        "_".join(words[:n]) + ending
+        for n in range(len(words) - 1, 0, -1)
+        for ending in COLOUR_ENDINGS
+    ]
+    tables = (path.with_name(name) for name in names)
+    return next((table for table in tables if table.exists() or table.is_symlink()), None)
 
 
-def _read_parcels(path: Path) -> Parcels:
+def _read_colour_table(path: Path) -> Parcels:
+    """Read FreeSurfer's lines of index, name and four colour values. Other tables give nothing."""
+    lines = [
+        line for line in read_text(path).splitlines() if line.strip() and line.lstrip()[0] != "#"
+    ]
+    rows = [re.fullmatch(r"\s*(\d{1,9})\s+(\S+)(\s+\d+){4}\s*", line) for line in lines]
+    return {int(row[1]): (row[2], "") for row in rows if row} if all(rows) else {}
+
+
+def _read_parcels(path: Path, name_columns: Sequence[str]) -> Parcels:
     table = read_user_table(path, ("index", *NAME_COLUMNS, "network"), all_used=False)
-    index_column, name_column = find_column(table, "index"), find_column(table, *NAME_COLUMNS)
+    index_column, name_column = find_column(table, "index"), find_column(table, *name_columns)
     if index_column is None or name_column is None:
         raise InputError(
             f"{path} needs a header with the columns index and name, but its columns are "
@@ -112,7 +136,10 @@ def _read_parcels(path: Path) -> Parcels:
                 f"{path}, line {line}, has the index {cell!r}. Each row needs a whole number of "
                 "its own: the parcel's value in the image."
             )
-        parcels[int(number[1])] = (name, "" if is_missing(network) else " ".join(network.split()))
+        parcels[int(number[1])] = (
+            HASH.sub("", name),
+            "" if is_missing(network) else " ".join(network.split()),
+        )
     parcels.pop(0, None)  # the background
     return parcels
 

@@ -12,6 +12,7 @@ from bids_app.formats.feature_space import FeatureSpace
 
 # The share of a label image's voxels that must agree. Two MNI templates differ along the borders.
 AGREEMENT_IN_ONE_TEMPLATE, AGREEMENT_ACROSS_TEMPLATES = 0.9, 0.5
+UNNAMED = "unnamed"  # the atlas of files or arrays that came without one
 LARGEST_SHIFT_MM = 10  # of the median parcel, between label images on different grids
 
 

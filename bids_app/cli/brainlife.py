@@ -53,7 +53,7 @@ def command_line(config: Config, bids_dir: Path, level: str) -> list[str]:
         if key.startswith("_") or key in (*SOURCES, *RUN_KEYS, "analysis_level"):
             continue
         action = parser._option_string_actions.get(f"--{key}")
-        if action is None or action.dest in ("help", "version"):
+        if action is None or action.dest in ("help", "help_all", "version"):
             _refuse(f"{key!r} is neither an input nor an option of parcelwise")
         if action in unwanted:
             continue
@@ -123,15 +123,16 @@ def _stage(config: Config) -> Path:
 
 def _headline(folder: Path) -> list[Message]:
     """Say what the report says first."""
-    from bids_app.reports.group.finding import state_finding
-    from bids_app.reports.group.layout import Layout
+    from bids_app.reports.group.answer import Answer
     from bids_app.study.results import Results
 
-    finding = state_finding(Layout(Results.load(folder)))
+    results = Results.load(folder)
+    answer = Answer(results)
+    lead, *others = answer.scores()
     return [
-        *(("warning", text) for text in finding.warnings),
-        ("success", finding.verdict),
-        *(("info", " ".join(sentences)) for sentences in finding.paragraphs),
+        *(("warning", text) for text in results.record["warnings"]),
+        ("success" if results.headlines["above_chance"].head(1).eq(True).any() else "info", lead),
+        *(("info", text) for text in (" ".join(answer.confounds()), *others)),
     ]
 
 

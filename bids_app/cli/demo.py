@@ -8,7 +8,7 @@ from bids_app.cli.arguments import Parser
 from bids_app.cli.console import run_command
 from bids_app.cli.main import run
 from bids_app.defaults import ANALYSIS, FEATURES
-from bids_app.registry import FEATURE_KINDS, FOLDER_KINDS, resolve
+from bids_app.registry import FEATURE_KINDS, resolve
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def build_parser() -> Parser:
     )
     parser.add_argument(
         "--features",
-        choices=FOLDER_KINDS,
+        choices=["connectome", "gray-matter"],
         default=FEATURES,
         help="simulate fMRIPrep's resting-state runs (the default) or CAT12's maps",
     )

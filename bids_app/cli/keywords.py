@@ -20,6 +20,7 @@ from bids_app.settings import ArraySettings
 ABOUT_FOLDERS = {
     *("bids_dir", "output_dir", "analysis_level", "help", "version", "features", "space"),
     *("session_label", "task", "bids_filter_file", "datasets", "study", "phenotypes"),
+    *("feature_pattern", "help_all"),
 }
 
 

@@ -6,11 +6,30 @@ import argparse
 
 from bids_app import __version__, defaults
 from bids_app.cli.arguments import Number, Parser
-from bids_app.registry import FOLDER_KINDS, MODELS, TARGETS
+from bids_app.registry import FEATURE_KINDS, MODELS, TARGETS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+
+# What --help shows. The rest is under --help-all.
+EVERYDAY = {
+    *("participant_label", "task", "features", "feature_pattern", "atlas", "nprocs", "mem_mb"),
+    *("denoise", "bold_pattern", "datasets", "sample_column", "external", "phenotypes", "target"),
+    *("class_names", "subgroups", "keep", "drop", "models", "confounds", "apply"),
+}
+
+
+class _Help(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
+        if self.dest == "help":
+            for action in (
+                action for group in parser._action_groups[2:] for action in group._group_actions
+            ):
+                action.help = action.help if action.dest in EVERYDAY else argparse.SUPPRESS
+        parser.print_help()
+        parser.exit()
 
 
 class _Section:
@@ -35,7 +54,11 @@ def build_parser() -> Parser:
         description="Does a brain classifier hold up on other people's data? `participant` turns "
         "scans into features; `group` trains classifiers and tests them across samples.",
         allow_abbrev=False,
+        add_help=False,
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=34),
     )
+    parser.add_argument("-h", "--help", action=_Help, nargs=0, help="show the everyday options")
+    parser.add_argument("--help-all", action=_Help, nargs=0, help="show every option")
     parser.add_argument("bids_dir", metavar="BIDS_DIR", help="preprocessed scans, or connectomes")
     parser.add_argument("output_dir", metavar="OUTPUT_DIR", help="where the results go")
     parser.add_argument("analysis_level", choices=["participant", "group"], help="the level to run")
@@ -60,11 +83,17 @@ def _both_levels(section: _Section) -> None:
     add("--session-label", "only these sessions", metavar="LABEL", nargs="+")
     add("--task", "only these tasks", metavar="LABEL", nargs="+")
     add("--bids-filter-file", "JSON of entities that select scans, as in fMRIPrep", metavar="FILE")
-    add("--features", "what to classify", defaults.FEATURES, choices=FOLDER_KINDS)
+    add("--features", "what to predict from", defaults.FEATURES, choices=list(FEATURE_KINDS))
+    add(
+        "--feature-pattern",
+        "where time series, matrices, maps or a table lie in BIDS_DIR, such as "
+        "'cpac/*/*_{subject}_rois_cc200.1D'",
+        metavar="PATTERN",
+    )
     add(
         "--atlas",
-        "a label image with a .tsv of index and name beside it, or a dlabel file; at group "
-        "level, also the name of one atlas among several",
+        "a label image or dlabel file; at group level, also the name of one atlas among "
+        "several, or the number of parcels",
         "Schaefer 400 with 36 subcortical Brainnetome parcels",
         metavar="NAME|FILE",
     )

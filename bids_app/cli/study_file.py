@@ -123,6 +123,7 @@ KEYS: dict[str, Callable[[Any, str], Any]] = {
     "session_label": partial(_texts, prefix="ses-"),
     "task": partial(_texts, prefix="task-"),
     "bids_filter_file": _text,
+    "feature_pattern": _text,
     "phenotypes": _texts,
     "id_column": _text,
     "target": _text,

@@ -22,10 +22,11 @@ class FeatureKind:
     nests_in_holdout: ClassVar[bool] = True  # or else the folds are spent on the search itself
     # `find(folder, origin, scans, settings)` returns the features in a folder, or None.
     find: ClassVar[Callable[..., FeatureSource | None]]
+    endings: ClassVar[tuple[str, ...]]  # of the files that --feature-pattern can name
     # With a participant level: its `plan(settings)` and its `demo(folder)`, as registry entries;
     # its sidecars, below a person's or a session's folder; and what its inputs' names look like.
-    extraction: ClassVar[str]
-    demo: ClassVar[str]
+    extraction: ClassVar[str] = ""
+    demo: ClassVar[str] = ""
     sidecars: ClassVar[str] = ""
     preprocessed: ClassVar[re.Pattern[str]]
 

@@ -8,12 +8,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
+from python_calamine import CalamineError
 
 from bids_app.errors import InputError, MissingInput
 
 MAX_TABLE_MB = 64
+MAX_SHEET_MB = 256
 SEPARATORS = "\t;,|"
 HEADER_SEARCH_ROWS = 50
 MISSING = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "-", ".", "?"})
@@ -45,7 +48,8 @@ def read_user_table(
 
 def read_rows(path: Path, expected: Sequence[str] = ()) -> list[Row]:
     """Return the header and the rows below it, none of which is longer."""
-    text = _read_text(path)
+    text = _read_workbook(path) if path.suffix.lower() == ".xlsx" else read_text(path)
+    text = unicodedata.normalize("NFC", INVISIBLE.sub("", text))
     separator, header_line = _locate_header(text, {column_key(name) for name in expected})
     try:
         rows = [row for row in _rows(text, separator, strict=True) if row[0] >= header_line]
@@ -92,28 +96,47 @@ def is_missing(cell: str) -> bool:
     return cell.casefold() in MISSING
 
 
-def _read_text(path: Path) -> str:
+def _require_file(path: Path, limit_mb: int) -> None:
     if not path.is_file():
         raise MissingInput(
             f"{path} is not a file. Check the path; in a DataLad clone, fetch it first."
         )
-    if path.stat().st_size > MAX_TABLE_MB * 2**20:
+    if path.stat().st_size > limit_mb * 2**20:
         raise InputError(
-            f"{path} is larger than the limit for a table, {MAX_TABLE_MB} MB. "
+            f"{path} is larger than the limit for a table, {limit_mb} MB. "
             "Keep only the rows and columns that the study needs."
         )
+
+
+def _read_workbook(path: Path) -> str:
+    """Return the first sheet as text with tabs."""
+    _require_file(path, MAX_TABLE_MB)
+    try:
+        with ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_SHEET_MB * 2**20:
+                raise ValueError(f"unpacked, it is larger than the limit, {MAX_SHEET_MB} MB")
+        sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="calamine")
+    except (BadZipFile, CalamineError, ValueError) as error:
+        raise InputError(
+            f"{path} cannot be read as a workbook ({error}). Save it as CSV UTF-8."
+        ) from error
+    return sheet.to_csv(sep="\t", header=False, index=False)
+
+
+def read_text(path: Path, limit_mb: int = MAX_TABLE_MB) -> str:
+    _require_file(path, limit_mb)
     # Bytes that are not UTF-8 stay distinct as escapes, so two values never become one.
     text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
     if "\0" in text:
         raise InputError(
-            f"{path} is not UTF-8 text (is it a workbook, or UTF-16?). Save it as CSV UTF-8."
+            f"{path} is not UTF-8 text (is it an old workbook, or UTF-16?). Save it as CSV UTF-8."
         )
     if UNFETCHED.match(text):
         raise MissingInput(
             f"{path} only points to its content, which has not been fetched. Fetch it with "
             "`datalad get`, `git annex get` or `git lfs pull`."
         )
-    return unicodedata.normalize("NFC", INVISIBLE.sub("", text))
+    return text
 
 
 def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:

@@ -55,7 +55,7 @@ def bids_label(text: str) -> str:
 
 
 def known_entities() -> set[str]:
-    return {entity.name for entity in _definitions()}
+    return {entity.name for entity in _definitions()} | {"feature", "hash"}  # HALFpipe, XCP-D
 
 
 @cache

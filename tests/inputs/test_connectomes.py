@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bids_app.atlases import load_atlas, write_atlas
 from bids_app.atlases.identity import parcel_positions
 from bids_app.errors import ExitCode, InputError
-from bids_app.inputs.connectomes import tables as connectome_tables
+from bids_app.formats import numbers
 from bids_app.inputs.sources import rows as feature_rows
 from tests.cohort_files import (
     PARCELS,
@@ -235,7 +235,7 @@ def dangle(path):
         (lambda path: os.truncate(path, 3000), "cut short"),
         (lambda path: os.truncate(path, path.stat().st_size - 60), "not symmetric"),
         (lambda path: os.truncate(path, 0), "empty"),
-        (lambda path: os.truncate(path, 2**20 * connectome_tables.MAX_FILE_MB + 1), "limit"),
+        (lambda path: os.truncate(path, 2**20 * numbers.MAX_FILE_MB + 1), "limit"),
         (lambda path: path.write_bytes(bytes(range(256))), "not UTF-8"),
         (lambda path: path.write_text(path.read_text().replace("\t0.", "\tO.", 1)), "line 2"),
         (lambda path: path.with_suffix(".json").write_text("{"), "not valid JSON"),

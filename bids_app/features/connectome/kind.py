@@ -15,10 +15,13 @@ class Connectomes(FeatureKind):
     title = "functional connectivity"
     holds_correlations = True
     find = find_connectomes
+    endings = (".1d", ".tsv", ".csv", ".txt", ".npy", ".mat", ".ptseries.nii", ".pconn.nii")
     extraction = "workflows.participant.connectome:plan"
     demo = "simulation.demos:connectome_demo"
     sidecars = "func/sub-*_relmat.json"
-    preprocessed = re.compile(r"(preproc|AROMAnonaggr|_clean).*\.nii|\.dtseries\.nii")
+    preprocessed = re.compile(
+        r"(preproc|AROMAnonaggr|nonaggrDenoised|_clean).*\.nii|\.dtseries\.nii"
+    )
     difference = staticmethod(atlas_difference)
 
     @staticmethod

@@ -4,15 +4,16 @@ import re
 
 import numpy as np
 
+from bids_app.features.gray_matter.loose import find_maps
 from bids_app.features.kind import FeatureKind
 from bids_app.formats.feature_space import FeatureSpace
-from bids_app.inputs.gray_matter.source import find_gray_matter
 
 
 class GrayMatter(FeatureKind):
     title = "gray matter"
     confounds, design_for_one_sample, nests_in_holdout = (), "holdout", False
-    find = find_gray_matter
+    find = find_maps
+    endings = (".nii", ".nii.gz")
     extraction = "workflows.participant.gray_matter:plan"
     demo = "simulation.demos:gray_matter_demo"
     sidecars = "anat/sub-*_probseg.json"

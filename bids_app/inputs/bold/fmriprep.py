@@ -14,7 +14,8 @@ LOOKED_FOR = "fMRIPrep's sub-*/[ses-*/]func/*_space-*_desc-preproc_bold.nii.gz"
 
 _VOLUMES = (".nii.gz", ".nii")
 _DENSE = ".dtseries.nii"
-_AROMA = "smoothAROMAnonaggr"
+POST_AROMA = "nonaggrDenoised"  # by fMRIPost-AROMA, whose folder has none of fMRIPrep's confounds
+_AROMA = ("smoothAROMAnonaggr", POST_AROMA)
 # The names of 1.0 and 1.1, and what they became.
 _OLD_ENDINGS = {
     r"_bold(_space-[^_]+)?_preproc\.": r"\1_desc-preproc_bold.",
@@ -54,21 +55,22 @@ def _is_bold(entities: Entities) -> bool:
         return False
     if entities["extension"] == _DENSE:
         return entities.get("desc", "preproc") == "preproc"
-    return entities["extension"] in _VOLUMES and entities.get("desc") in ("preproc", _AROMA)
+    return entities["extension"] in _VOLUMES and entities.get("desc") in ("preproc", *_AROMA)
 
 
 def _describe(
     path: Path, entities: Entities, files: list[_File], person: Path, settings: ParticipantSettings
 ) -> BoldRun:
     name = re.split(r"_(?:space-|res-|den-|desc-|bold\.)", modern_name(path.name))[0]
-    is_aroma = entities.get("desc") == _AROMA
+    is_aroma = entities.get("desc") in _AROMA
     same_grid = [
         file
         for file in files
         if all(file[1].get(key) == entities.get(key) for key in ("space", "cohort", "res"))
     ]
     confounds = _closest(entities, files, "confounds", ("timeseries", "regressors"))
-    if confounds is None and settings.denoise != "none" and not settings.cleaned:
+    is_apart = entities.get("desc") == POST_AROMA
+    if confounds is None and settings.denoise != "none" and not (settings.cleaned or is_apart):
         confounds = path.with_name(f"{name}_desc-confounds_timeseries.tsv")  # named as missing
     tissues = {
         tissue: _tissue_map(person, path.parent.parent, full_space(entities), label)

@@ -1,6 +1,5 @@
 """Images whose names say nothing, such as FIX's after SPM normalised them: --bold-pattern."""
 
-import glob
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,69 +7,20 @@ from pathlib import Path
 from bids_app.errors import UsageError
 from bids_app.inputs.bold.run import FIX, BoldRun, MotionFile, TissueMap
 from bids_app.inputs.entities import bids_label, file_entities, full_space
+from bids_app.inputs.patterns import FIELDS, FilePattern
 from bids_app.settings import ParticipantSettings
 
-# What a pattern can name, in the order of a BIDS file name.
-_FIELDS = {
-    "subject": "sub",
-    "session": "ses",
-    "task": "task",
-    "acquisition": "acq",
-    "direction": "dir",
-    "run": "run",
-}
-_TOKEN = re.compile(r"(\{[^{}]*\}|\*+)")
 _MCFLIRT = ("rot_x", "rot_y", "rot_z", "trans_x", "trans_y", "trans_z")
 
 
 def find(root: Path, settings: ParticipantSettings) -> Iterator[BoldRun]:
     """Yield the images that match the pattern, for the people asked for."""
-    tokens = _tokens(settings.bold_pattern or "")
-    expression = _expression(tokens)
-    # A label has lost the punctuation that its folder may have.
-    people = [f"*{'*'.join(label)}*" for label in settings.scans.participant_label] or ["*"]
-    paths = {path for person in people for path in root.glob(_wildcards(tokens, person))}
-    for path in sorted(paths):
-        relative = path.relative_to(root)
-        match = expression.fullmatch(relative.as_posix())
-        if match and not any(part.startswith(".") for part in relative.parts):
-            yield _describe(path, match.groupdict(), _own_folders(root, relative, match), settings)
-
-
-def _tokens(pattern: str) -> list[str]:
-    tokens = _TOKEN.split(Path(pattern).as_posix())
-    fields = {token[1:-1] for token in tokens[1::2] if token.startswith("{")}
-    outside = Path(pattern).is_absolute() or ".." in Path(pattern).parts
-    if outside or "subject" not in fields or not fields <= _FIELDS.keys():
-        others = ", ".join(f"{{{field}}}" for field in list(_FIELDS)[1:])
-        raise UsageError(
-            f"--bold-pattern {pattern} must be a path inside BIDS_DIR with {{subject}} in it, such "
-            f"as '{{subject}}/wfiltered_func_data_clean.nii'. It may also hold * and {others}."
+    example = "{subject}/wfiltered_func_data_clean.nii"
+    pattern = FilePattern(settings.bold_pattern or "", "--bold-pattern", example)
+    for path, match in pattern.find(root, settings.scans.participant_label):
+        yield _describe(
+            path, match.groupdict(), _own_folders(root, path.relative_to(root), match), settings
         )
-    return tokens
-
-
-def _expression(tokens: list[str]) -> re.Pattern[str]:
-    parts = []
-    for position, token in enumerate(tokens):
-        if position % 2 == 0:
-            parts.append(re.escape(token))
-        elif token.startswith("*"):
-            parts.append("[^/]*")
-        elif token in tokens[:position]:
-            parts.append(f"(?P={token[1:-1]})")
-        else:
-            parts.append(f"(?P<{token[1:-1]}>[^/]+)")
-    return re.compile("".join(parts))
-
-
-def _wildcards(tokens: list[str], person: str) -> str:
-    parts = [
-        glob.escape(token) if position % 2 == 0 else person if token == "{subject}" else "*"
-        for position, token in enumerate(tokens)
-    ]
-    # Without a wildcard at the end, glob passes over a dangling link.
-    return re.sub(r"\*+", "*", "".join(parts) + "*")
 
 
 def _own_folders(root: Path, relative: Path, match: re.Match[str]) -> list[Path]:
@@ -87,7 +37,7 @@ def _describe(
     values = {"task": task} | named | fields
     name = "_".join(
         f"{key}-{bids_label(values[field].removeprefix(f'{key}-'))}"
-        for field, key in _FIELDS.items()
+        for field, key in FIELDS.items()
         if field in values
     )
     space = full_space(named) or settings.assume_space

@@ -27,9 +27,16 @@ _SIGNS = {
         "fMRIPrep was run with --level minimal or resampling, which writes no BOLD in a standard "
         "space. Run it again with --level full."
     ),
-    ("_relmat.tsv", "_timeseries.tsv"): (
-        "If it holds connectomes or time series already, run the group level on it."
-    ),
+    (
+        "_relmat.tsv",
+        "_timeseries.tsv",
+        "_matrix.tsv",
+        ".1D",
+        ".npy",
+        ".mat",
+        ".pconn.nii",
+        ".ptseries.nii",
+    ): ("If it holds connectomes or time series already, run the group level on it."),
     ("_bold.nii.gz", "_bold.nii"): "Raw scans must be preprocessed first, for example by fMRIPrep.",
     (".nii.gz", ".nii"): (
         "For other normalised runs, give --bold-pattern and --assume-space. For CAT12's or SPM's "
@@ -168,6 +175,12 @@ def _search(top: Path, settings: ParticipantSettings) -> list[BoldRun]:
             for root in roots
             if (images := [image for layout in LAYOUTS for image in layout.find(root, settings)])
         }
+        # fMRIPost-AROMA's output is used only if it is the folder given, or the only one.
+        found = {
+            root: images
+            for root, images in found.items()
+            if any(image.entities.get("desc") != fmriprep.POST_AROMA for image in images)
+        } or found
         if len(found) > 1:
             raise UsageError(
                 f"{top} holds several preprocessed datasets: {', '.join(map(str, found))}. "

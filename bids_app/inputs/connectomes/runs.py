@@ -25,17 +25,21 @@ from bids_app.inputs.origins.origin import Origin
 from bids_app.inputs.origins.records import Record
 from bids_app.inputs.phenotypes.values import listing
 from bids_app.inputs.selection import person_folders, scan_filter
-from bids_app.settings import ScanSelection
+from bids_app.settings import GroupSettings, ScanSelection
 
 TABLE_NAME = re.compile(
-    r"sub-.*_(?:atlas|seg)-(?P<atlas>[^_]+)_(?:.*_)?(relmat|conmat|timeseries)\.tsv"
+    r"sub-.*_(?:atlas|seg)-(?P<atlas>[^_]+)_(?:.*_)?(relmat|conmat|timeseries|desc-correlation_matrix)\.tsv"
 )
 MEASURE = re.compile(r"_(?:stat|meas|measure)-([^_]+)")
 SCAN_ENTITIES = ("session", "task", "acquisition", "ceagent", "reconstruction", "direction", "run")
 BY_FILTER = 'a --bids-filter-file such as {{"bold": {{"{}": ["VALUE"]}}}}'
+STRATEGIES = ("desc", "feature", "hash")  # as giga_connectome, HALFpipe and XCP-D tell theirs apart
 NEVER_MIXED = {
     "task": "--task",
-    **{key: BY_FILTER.format(key) for key in ("acquisition", "ceagent", "reconstruction", "desc")},
+    **{
+        key: BY_FILTER.format(key)
+        for key in ("acquisition", "ceagent", "reconstruction", *STRATEGIES)
+    },
 }
 # What else all of a dataset's runs must share: how to say that they do not, and what to do then.
 MADE_ALIKE = {
@@ -92,7 +96,9 @@ class RunTable:
             "task": self.entities.get("task"),
             "acquisition": self.entities.get("acquisition"),
             "space": full_space(self.selected_by),
-            "denoise": denoising(metadata) or self.entities.get("desc"),
+            "denoise": denoising(self.path, metadata)
+            or self.entities.get("feature")
+            or self.entities.get("desc"),
             "prior_cleaning": cleaning,
             "min_coverage": None if coverage is None else str(coverage),
         }
@@ -108,10 +114,10 @@ def is_shrunk(path: Path) -> bool:
 
 
 def choose_tables(
-    folder: Path, origin: Origin, scans: ScanSelection, atlas: str | None, space: str | None
+    folder: Path, origin: Origin, scans: ScanSelection, settings: GroupSettings
 ) -> list[RunTable]:
     """Return the tables to use, or none if the folder has no connectomes for these people."""
-    found = list(_tables(folder, scans))
+    found, space = list(_tables(folder, scans)), settings.space
     if not found:
         return []
     wanted = scan_filter(scans)
@@ -125,7 +131,7 @@ def choose_tables(
             f"{f' in {space}' if space else ''}. They have names such as {found[0].path.name}. "
             "Check --task, --session-label, --space and --bids-filter-file."
         )
-    tables = _of_one_atlas(tables, atlas, folder)
+    tables = _of_one_atlas(tables, settings.atlas, settings.model_atlas[0], folder)
     whole = [t for t in tables if not re.fullmatch(r"\d+volumes", t.entities.get("desc", ""))]
     named = {entity for entity, _ in wanted.rules}
     tables = _one_for_each_scan(whole or tables)
@@ -145,18 +151,27 @@ def choose_tables(
 
 def _tables(folder: Path, scans: ScanSelection) -> Iterator[RunTable]:
     for person in person_folders(folder, scans):
-        for func in [person / "func", *sorted(person.glob("ses-*/func"))]:
+        usual = [person / "func", *sorted(person.glob("ses-*/func"))]
+        for func in [
+            *usual,
+            *(task for own in usual for task in sorted(own.glob("task-*/"))),
+        ]:  # HALFpipe's
             for name in sorted(os.listdir(func)) if func.is_dir() else ():  # noqa: PTH208
                 match, measure = TABLE_NAME.fullmatch(name), MEASURE.search(name)
                 if match and (not measure or measure[1].lower() in ("pearsoncorrelation", "mean")):
-                    yield RunTable(func / name, person.name, match["atlas"], file_entities(name))
+                    entities = file_entities(name.replace("_desc-correlation_matrix", "_matrix"))
+                    yield RunTable(func / name, person.name, match["atlas"], entities)
 
 
-def _of_one_atlas(tables: list[RunTable], atlas: str | None, folder: Path) -> list[RunTable]:
+def _of_one_atlas(
+    tables: list[RunTable], atlas: str | None, preferred: str, folder: Path
+) -> list[RunTable]:
     names = {table.atlas for table in tables}
-    wanted = atlas if atlas in names else atlas_name(atlas)
-    if chosen := [table for table in tables if table.atlas == wanted]:
-        return chosen
+    # giga_connectome joins TemplateFlow's `atlas` and `desc`.
+    described = atlas_name(atlas) + file_entities(Path(atlas or "").name or "_").get("desc", "")
+    for wanted in (atlas or preferred, described, atlas_name(atlas)):
+        if chosen := [table for table in tables if table.atlas == wanted]:
+            return chosen
     if len(names) == 1 and (atlas is None or atlas == DEFAULT_ATLAS or Path(atlas).is_file()):
         return tables
     raise UsageError(
@@ -168,8 +183,8 @@ def _of_one_atlas(tables: list[RunTable], atlas: str | None, folder: Path) -> li
 def _refuse_mixture(tables: Sequence[RunTable], named: set[str], folder: Path) -> None:
     for entity, option in NEVER_MIXED.items():
         values = {table.entities.get(entity, "(none)") for table in tables}
-        if len(values) > 1 and (entity not in named or entity == "desc"):
-            remedy = "" if entity == "desc" else ", or name several there to combine them"
+        if len(values) > 1 and (entity not in named or entity in STRATEGIES):
+            remedy = "" if entity in STRATEGIES else ", or name several there to combine them"
             raise UsageError(
                 f"{folder} has connectomes that differ in {entity}: {listing(values)}. "
                 f"Choose one with {option}{remedy}."
@@ -185,7 +200,9 @@ def _one_for_each_scan(tables: Sequence[RunTable]) -> list[RunTable]:
         return -spaces[space], space, is_shrunk(table.path), is_series(table.path)
 
     ranked = sorted(tables, key=rank)[::-1]
-    best = {(table.person, table.scan, table.entities.get("desc")): table for table in ranked}
+    best = {
+        (table.person, table.scan, *map(table.entities.get, STRATEGIES)): table for table in ranked
+    }
     return sorted(best.values(), key=lambda table: table.path)
 
 

@@ -1,35 +1,39 @@
 """Connectomes at the group level: our own, XCP-D's and giga_connectome's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 from bids_app.atlases import (
     DEFAULT_ATLAS,
     Atlas,
     atlas_name,
-    atlas_spaces,
     label_volume,
-    load_atlas,
     networks_from_names,
     written_atlas,
 )
-from bids_app.atlases.identity import only_numbered, parcel_positions
-from bids_app.errors import InputError
+from bids_app.atlases.found import atlas_for_drawing, atlas_of_pipeline
+from bids_app.atlases.identity import UNNAMED, only_numbered, parcel_positions
+from bids_app.errors import InputError, UsageError
 from bids_app.formats.feature_space import FeatureSpace
+from bids_app.formats.numbers import read_numbers
 from bids_app.inputs.connectomes import sidecars
+from bids_app.inputs.connectomes.loose import has_parcels_in_rows, read_loose
 from bids_app.inputs.connectomes.runs import RunTable, choose_tables, is_series, is_shrunk
 from bids_app.inputs.connectomes.tables import (
     BeyondCorrelations,
     Correlations,
     Scale,
+    as_matrix,
     correlate_series,
-    read_matrix,
 )
 from bids_app.inputs.origins.origin import Origin
+from bids_app.inputs.patterns import by_person, feature_files
 from bids_app.inputs.phenotypes.values import listing
 from bids_app.inputs.sources.source import FeatureSource, PersonFeatures
 from bids_app.settings import GroupSettings, ScanSelection
@@ -41,11 +45,80 @@ LARGEST_R = 1 - 1e-7  # keeps Fisher's z finite
 def find_connectomes(
     folder: Path, origin: Origin, scans: ScanSelection, settings: GroupSettings
 ) -> FeatureSource | None:
-    tables = choose_tables(folder, origin, scans, settings.atlas, settings.space)
+    if scans.feature_pattern:
+        return _find_loose(folder, origin, scans, settings)
+    tables = choose_tables(folder, origin, scans, settings)
     if not tables:
         return None
-    name, header = tables[0].atlas, _usual_header(tables)
-    atlas = _atlas_to_draw(folder, name, settings)
+    files, name, description = defaultdict(list), tables[0].atlas, _describe(tables)
+    for table in tables:
+        files[table.person].append(table.path)
+    header = _usual_header([table.path for table in tables], _read_run)
+    atlas = _atlas_to_draw(folder, name, settings) or atlas_of_pipeline(
+        folder, name, description["space"], header
+    )
+    notes = [
+        f"Runs that differ in {entity} ({description[entity]}) are used together."
+        for entity in ("task", "acquisition", "space")
+        if ", " in (description[entity] or "")
+    ]
+    source = _source(folder, origin, name, header, atlas, dict(files), _read_run)
+    return replace(source, description=description, notes=notes)
+
+
+def _find_loose(
+    folder: Path, origin: Origin, scans: ScanSelection, settings: GroupSettings
+) -> FeatureSource | None:
+    if not (found := feature_files(folder, scans, "bold")):
+        return None
+    tasks = sorted({entities["task"] for entities in found.values() if "task" in entities})
+    if len(tasks) > 1 and not scans.task:
+        raise UsageError(
+            f"{folder} has the tasks {listing(tasks)}. Choose one with --task, or name "
+            "several there to combine them."
+        )
+    count = int(settings.atlas) if settings.atlas and settings.atlas.isdecimal() else None
+    atlas = (
+        atlas_for_drawing(settings.atlas, settings.atlas_space)
+        if settings.atlas and not count
+        else None
+    )
+    in_rows = has_parcels_in_rows(
+        list(found), len(atlas.names) if atlas else count or settings.model_atlas[1]
+    )
+    read = partial(read_loose, in_rows=in_rows)
+    header = _usual_header(list(found), read)
+    if count and count != len(header):
+        raise UsageError(
+            f"The files in {folder} have {len(header)} parcels, not {count}. Check --atlas."
+        )
+    files, visits = by_person(found)
+    source = _source(folder, origin, atlas.name if atlas else UNNAMED, header, atlas, files, read)
+    return replace(
+        source,
+        visits=visits,
+        description={"atlas": source.space.name, "task": ", ".join(tasks) or None},
+    )
+
+
+def _source(
+    folder: Path,
+    origin: Origin,
+    name: str,
+    header: tuple[str, ...],
+    atlas: Atlas | None,
+    files: Mapping[str, Sequence[Path]],
+    read_run: Callable[[Path], Correlations],
+) -> FeatureSource:
+    if (
+        atlas
+        and only_numbered(atlas.names)
+        and not only_numbered(header)
+        and len(header) == len(atlas.names)
+    ):
+        atlas = replace(
+            atlas, names=header, networks=networks_from_names(header)
+        )  # it had no table
     names = _names_for_numbers(header, atlas) if atlas else {}
     parcels = tuple(names.get(column, column) for column in header)
     if atlas and parcel_positions(parcels, atlas.names) is None:
@@ -54,44 +127,38 @@ def find_connectomes(
             f"({listing(atlas.names, 2)}), and the connectomes have {len(header)} "
             f"({listing(header, 2)}). Give --atlas the image and table that they were made with."
         )
-    files = defaultdict(list)
-    for table in tables:
-        files[table.person].append(table.path)
-    description = _describe(tables)
     return FeatureSource(
         folder=folder,
         origin=origin,
         space=connectome_space(name, parcels, atlas, only_numbered(header)),
         n_features=len(parcels) * (len(parcels) - 1) // 2,
-        files=dict(files),
-        read=partial(read_connectome, names=names),
-        description=description,
-        notes=[
-            f"Runs that differ in {entity} ({description[entity]}) are used together."
-            for entity in ("task", "acquisition", "space")
-            if ", " in (description[entity] or "")
-        ],
+        files=files,
+        read=partial(read_connectome, names=names, read_run=read_run),
     )
 
 
 def read_connectome(
-    paths: Sequence[Path], space: FeatureSpace, names: Mapping[str, str]
+    paths: Sequence[Path],
+    space: FeatureSpace,
+    names: Mapping[str, str],
+    read_run: Callable[[Path], Correlations],
 ) -> PersonFeatures:
     """Combine a person's runs by their Fisher-z mean, weighted by volumes where all are known."""
-    rows, columns = _upper_triangle(len(space.parcels))
     edges, volumes, fd, scales = [], [], [], set()
     present = np.zeros(len(space.parcels), bool)
     constant = present.copy()
     for path in paths:
-        run, metadata = _read_run(path), sidecars.run_metadata(path)
+        run, metadata = read_run(path), sidecars.run_metadata(path)
         order = parcel_positions(tuple(names.get(p, p) for p in run.parcels), space.parcels)
         if order is None:
             raise InputError(
                 f"{path} has other parcels ({len(run.parcels)}) than the rest of the study "
                 f"({len(space.parcels)}). Compute it again with the same atlas and all its parcels."
             )
-        matrix = run.matrix.take(order, axis=0).take(order, axis=1)
-        edges.append(matrix[rows, columns])
+        matrix = run.matrix
+        if order != sorted(order):
+            matrix = matrix.take(order, axis=0).take(order, axis=1)
+        edges.append(squareform(matrix, checks=False))
         present |= ~np.isnan(matrix).all(axis=0)
         constant |= run.constant[order]
         volumes.append(
@@ -146,8 +213,8 @@ def _read_run(path: Path) -> Correlations:
             "length. Put the run's _timeseries.tsv beside it, and they are computed from that."
         )
     if is_series(path):
-        return correlate_series(path, sidecars.retained_volumes(path))
-    return read_matrix(path)
+        return correlate_series(read_numbers(path), path, sidecars.retained_volumes(path))
+    return as_matrix(read_numbers(path), path)
 
 
 def _weighted_mean(runs: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -156,18 +223,15 @@ def _weighted_mean(runs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return weights @ np.nan_to_num(runs) / (weights @ ~np.isnan(runs))
 
 
-@lru_cache(maxsize=1)
-def _upper_triangle(size: int) -> tuple[np.ndarray, ...]:
-    return np.triu_indices(size, 1)
-
-
-def _usual_header(tables: Sequence[RunTable]) -> tuple[str, ...]:
+def _usual_header(
+    paths: Sequence[Path], read_run: Callable[[Path], Correlations]
+) -> tuple[str, ...]:
     """Let several files vote, so that one odd file does not make all the others look wrong."""
     votes: Counter[tuple[str, ...]] = Counter()
     errors = []
-    for table in tables:
+    for path in paths:
         try:
-            votes[_read_run(table.path).parcels] += 1
+            votes[read_run(path).parcels] += 1
         except InputError as error:
             errors.append(error)
         if votes.total() == HEADERS_COMPARED or (len(errors) >= 100 and not votes):
@@ -184,7 +248,7 @@ def _atlas_to_draw(folder: Path, name: str, settings: GroupSettings) -> Atlas | 
     is_image = asked is not None and (asked == DEFAULT_ATLAS or Path(asked).is_file())
     if not is_image or (written and atlas_name(asked) == name):
         return written
-    return load_atlas(asked, atlas_spaces(asked, settings.atlas_space)[0])
+    return atlas_for_drawing(str(asked), settings.atlas_space)
 
 
 def _names_for_numbers(header: tuple[str, ...], atlas: Atlas) -> dict[str, str]:

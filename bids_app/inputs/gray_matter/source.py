@@ -1,8 +1,9 @@
 """The participant level's gray-matter maps, as the group level's features."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.files import read_json_object
 from bids_app.formats.gray_matter_maps import GRID_AFFINE, MAP_PATTERN, read_map, sidecar_path
 from bids_app.inputs.entities import Entities, file_entities
-from bids_app.inputs.gray_matter.tissue_maps import KINDS, map_filter
+from bids_app.inputs.gray_matter.tissue_maps import describe_kind, map_filter
 from bids_app.inputs.origins.origin import Origin
 from bids_app.inputs.selection import person_folders
 from bids_app.inputs.sources.source import FeatureSource, PersonFeatures
@@ -62,6 +63,13 @@ def find_gray_matter(
             _common_value({path: maps[path] for path in paths}, entity)
     acquisitions = sorted({entities.get("acquisition", "unnamed") for entities in maps.values()})
     mixed = f"The people in {folder.name} differ in acquisition: {', '.join(acquisitions)}."
+    source = map_source(folder, origin, kind, template, dict(files))
+    return replace(source, read=_read_person, notes=[mixed] if len(acquisitions) > 1 else [])
+
+
+def map_source(
+    folder: Path, origin: Origin, kind: str, template: str, files: Mapping[str, Sequence[Path]]
+) -> FeatureSource:
     mask = brain_mask()
     return FeatureSource(
         folder=folder,
@@ -70,10 +78,8 @@ def find_gray_matter(
             kind="gray-matter", name=kind, template=template, image=mask, affine=GRID_AFFINE
         ),
         n_features=int(mask.sum()),
-        files=dict(files),
-        read=_read_person,
-        description={"map": kind, "map_description": KINDS.get(kind, kind), "space": template},
-        notes=[mixed] if len(acquisitions) > 1 else [],
+        files=files,
+        description={"map": kind, "map_description": describe_kind(kind), "space": template},
     )
 
 

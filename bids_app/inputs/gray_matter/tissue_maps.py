@@ -10,7 +10,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from bids_app.errors import InputError, MissingInput, NothingSelected, UsageError
-from bids_app.inputs.entities import file_entities
+from bids_app.inputs.entities import bids_label, file_entities
+from bids_app.inputs.patterns import FIELDS, feature_files, what_is_there
 from bids_app.inputs.selection import scan_filter
 from bids_app.settings import ScanSelection
 
@@ -31,6 +32,8 @@ NAME_PATTERNS = (
         r"(?P<more>(_[a-z]+-[^_]+)*)_(label-GM_probseg|class-GM_probtissue)\.nii(\.gz)?"
     ),
 )
+KIND_IN_NAME = re.compile(rf"(?:^|[_-])((?:s\d*)?(?:{'|'.join(list(KINDS)[:-1])}))")
+OTHER, IMAGES = "other", (".nii", ".nii.gz")
 # In BIDS mode, T1Prep gives the maps that CAT12 calls so a name like fMRIPrep's.
 T1PREP_KINDS = {"-nonlinear-modulated": "mwp1", "-nonlinear": "wp1"}
 # Folders with these names hold data, or are where it is mounted. They name nobody.
@@ -78,6 +81,13 @@ def find_tissue_maps(
     root: Path, selection: ScanSelection, space: str | None = None
 ) -> tuple[list[TissueMap], list[TissueMap]]:
     """Return one map a scan, all of one kind and space, and one for each scan that lacks those."""
+    if selection.feature_pattern:
+        if not (files := feature_files(root, selection, "t1w")):
+            raise MissingInput(
+                f"Nothing in {root} matches --feature-pattern. "
+                f"{what_is_there(root, IMAGES) or 'Check it.'}"
+            )
+        return maps_by_pattern(files, space), []
     found = _describe(root, list(_named_files(root, selection)))
     wanted = map_filter(selection)
     maps = [item for item in found if wanted(_entities(item)) and space in (None, item.space)]
@@ -105,6 +115,43 @@ def find_tissue_maps(
     # Another program's maps of people who have the chosen kind are no fault.
     served = {_entities(item)["subject"] for item in chosen}
     return chosen, [item for item in others if _entities(item)["subject"] not in served]
+
+
+def maps_by_pattern(files: Mapping[Path, Mapping[str, str]], space: str | None) -> list[TissueMap]:
+    """Maps under any name. What it shows of their kind and space counts, as such maps never mix."""
+    maps = []
+    sources: dict[str, Path] = {}
+    for path, entities in files.items():
+        shown = KIND_IN_NAME.search(path.name)
+        source = "_".join(
+            f"{key}-{bids_label(entities[name])}"
+            for name, key in FIELDS.items()
+            if name in entities
+        )
+        own_space = file_entities(path.name).get("space") or space or DEFAULT_SPACE
+        scan = path.name[shown.end() if shown else 0 :].partition(".")[0]
+        maps.append(
+            TissueMap(
+                path, shown[1] if shown else OTHER, scan, source, own_space, "", entities["subject"]
+            )
+        )
+        if (other := sources.setdefault(source.casefold(), path)) != path:
+            raise InputError(
+                f"{other} and {path} would both be {source}: labels keep only letters and "
+                "digits. Rename one."
+            )
+        if (maps[-1].kind, own_space) != (maps[0].kind, maps[0].space):
+            raise InputError(
+                f"{maps[0].path} and {path} differ in their kind or space, and such maps are "
+                "never mixed. Narrow --feature-pattern."
+            )
+    return maps
+
+
+def describe_kind(kind: str) -> str:
+    if kind not in KINDS and (plain := re.sub(r"^s\d*", "", kind)) in KINDS:
+        return f"{KINDS[plain]}, smoothed"
+    return KINDS.get(kind, "gray matter, of a kind that its name does not give")
 
 
 def _named_files(root: Path, selection: ScanSelection) -> Iterator[tuple[Path, re.Match[str]]]:
@@ -194,7 +241,7 @@ def _nothing_found(root: Path, found: list[TissueMap], selection: ScanSelection)
     return MissingInput(
         f"{root} has no gray-matter maps. Looked for CAT12's mwp1, m0wp1 and wp1 images, SPM's "
         "mwc1 and wc1, and fMRIPrep's space-MNI152*_label-GM_probseg. Give the folder that "
-        "holds mri/ or the sub-* folders."
+        f"holds mri/ or the sub-* folders. {what_is_there(root, IMAGES)}".rstrip()
     )
 
 

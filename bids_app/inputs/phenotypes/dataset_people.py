@@ -62,7 +62,7 @@ class DatasetPeople:
 def describe_people(
     dataset: Dataset, source: FeatureSource, columns: Sequence[str], *, labels_required: bool
 ) -> DatasetPeople:
-    visits = {person: _sessions(files) for person, files in source.files.items()}
+    visits = source.visits or {person: _sessions(files) for person, files in source.files.items()}
     tables = _tables(
         dataset,
         source,
@@ -140,6 +140,8 @@ def _tables(dataset: Dataset, source: FeatureSource, *, required: bool) -> tuple
         return dataset.table.phenotypes
     if table := source.origin.find_table():
         return (table,)
+    if source.tables:
+        return source.tables
     if required:
         raise MissingInput(
             f"There is no participants.tsv in {source.folder} or in the dataset that it came from. "

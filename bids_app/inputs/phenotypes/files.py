@@ -16,7 +16,7 @@ from bids_app.inputs.phenotypes.values import listing, loose_label, missing_code
 
 ID_COLUMNS = (
     *("participant_id", "participantid", "participant"),
-    *("subject", "subject_id", "subjectid", "sub_id", "sub", "id"),
+    *("subject", "subject_id", "subjectid", "subjid", "sub_id", "sub", "id"),
 )
 SESSION_COLUMNS = ("session_id", "session", "ses")
 USUAL_COLUMNS = ("sex", "gender", "age", "family_id", "mean_fd", "tiv")

@@ -11,6 +11,7 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 from joblib.externals.loky import get_reusable_executor
 
@@ -35,10 +36,15 @@ def read_rows(
 ) -> Iterator[tuple[int, PersonFeatures | InputError, bool]]:
     """Yield each person's position, their features or what is wrong, and if they were cached."""
     describe_folder = cache(_folder_state)
+    order = cache(lambda source: pd.Index(source.space.columns).get_indexer(space.columns))
     context = _space_state(space)
     tasks: dict[FeatureSource, list[tuple[int, list[Path]]]] = {}
     entries = {}
     for position, (source, person) in enumerate(people):
+        if source.rows is not None:
+            own = source.rows[person]
+            yield position, replace(own, values=own.values[order(source)]), True
+            continue
         files = [path.absolute() for path in source.files[person]]
         entry = folder / f"{_digest([space.kind, space.name, *map(str, files)])[:32]}.npz"
         states = [describe_folder(parent) for parent in sorted({path.parent for path in files})]

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from bids_app.errors import ExitCode, InputError, MissingInput, NothingSelected, UsageError
 from bids_app.inputs.origins.origin import Origin
+from bids_app.inputs.patterns import what_is_there
+from bids_app.inputs.phenotypes.values import listing
 from bids_app.inputs.sources.source import FeatureSource
-from bids_app.registry import FEATURE_KINDS, FOLDER_KINDS, resolve
+from bids_app.registry import FEATURE_KINDS, resolve
 from bids_app.settings import Dataset, GroupSettings
 
 
@@ -27,6 +29,11 @@ def find_features(dataset: Dataset, settings: GroupSettings) -> FeatureSource | 
         for level in ("*", "derivatives/*")
         for description in sorted(root.glob(f"{level}/dataset_description.json"))
         if description.parent.resolve() not in others
+    ]
+    below += [
+        own
+        for own in (root / "halfpipe", root / "derivatives/halfpipe")
+        if own.is_dir() and own not in below
     ]
     sources = [
         source
@@ -61,7 +68,9 @@ def _find(
 
 
 def _refuse_other_kinds(dataset: Dataset, settings: GroupSettings) -> None:
-    for kind in FOLDER_KINDS:
+    if dataset.scans.feature_pattern:
+        return
+    for kind in (kind for kind, entry in FEATURE_KINDS.items() if resolve(entry).extraction):
         for folder in filter(Path.is_dir, dataset.folders):
             if kind != settings.features and _find(kind, folder, dataset, settings):
                 remedy = "Use a model of those" if settings.apply else f"Give --features {kind}"
@@ -72,6 +81,13 @@ def _refuse_other_kinds(dataset: Dataset, settings: GroupSettings) -> None:
 
 def _nothing_found(dataset: Dataset, kind: str) -> InputError:
     folders = " or ".join(map(str, dataset.folders))
+    there = what_is_there(dataset.folders[-1], resolve(FEATURE_KINDS[kind]).endings)
+    if pattern := dataset.scans.feature_pattern:
+        held = listing((path.name for path in dataset.folders[-1].glob("[!.]*")), 6) or "nothing"
+        remedy = there or f"It holds {held}. Give the path from there."
+        return MissingInput(
+            f"Nothing in {dataset.folders[-1]} matches --feature-pattern {pattern}. {remedy}"
+        )
     files = (path for root in dataset.folders for path in root.glob("sub-*/**/*.*"))
     example = next(files, None)
     labels = dataset.scans.participant_label
@@ -79,7 +95,11 @@ def _nothing_found(dataset: Dataset, kind: str) -> InputError:
         f"No {kind} features{f' for --participant-label {labels[0]}' if labels else ''} are in "
         f"{folders} (dataset {dataset.name}): "
         + (f"found files such as {example.name}" if example else "found no files in sub-* folders")
-        + ". Run the participant level first and give its output, or give a folder in which XCP-D "
-        "or giga_connectome wrote sub-*/func/*_relmat.tsv or *_timeseries.tsv.",
+        + (
+            ". For scans, run the participant level first and give its output. XCP-D's, "
+            "giga_connectome's and HALFpipe's output is read as it is, and other files through "
+            "--feature-pattern. "
+        )
+        + there * (not labels),
         ExitCode.NOTHING_SELECTED if labels else ExitCode.MISSING_INPUT,
     )

@@ -36,6 +36,10 @@ class FeatureSource:
     # Combines one person's files into a row in the study's space, which differs from `space` in
     # the order of parcels at most. It is pickled, and raises InputError for a bad file.
     # Results are cached until any file in the folders of these files changes.
-    read: Callable[[Sequence[Path], FeatureSpace], PersonFeatures]
+    read: Callable[[Sequence[Path], FeatureSpace], PersonFeatures] | None = None
+    # Where the files were all read at once, as a table is: everyone's row, in place of `read`.
+    rows: Mapping[str, PersonFeatures] | None = None
+    visits: Mapping[str, set[str]] | None = None  # each person's sessions, if paths do not say
+    tables: tuple[Path, ...] = ()  # those that describe the people, if nothing else does
     description: Mapping[str, Any] = field(default_factory=dict)  # for settings.json
     notes: Sequence[str] = ()

@@ -1,6 +1,7 @@
 """Which columns of a table are features."""
 
 import logging
+import re
 
 import pandas as pd
 
@@ -9,8 +10,10 @@ from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.text_tables import column_key
 from bids_app.inputs.phenotypes.files import ID_COLUMNS, SESSION_COLUMNS, USUAL_COLUMNS
 from bids_app.inputs.phenotypes.measures import MEASURES, find_measure
-from bids_app.inputs.phenotypes.values import listing, names_groups
+from bids_app.inputs.phenotypes.values import listing, names_groups, words
 from bids_app.settings import StudySettings
+
+NOT_OF_THE_BRAIN = {"age", "sex", "dx", "diagnosis", "iq", "fiq", "handedness", "id"}
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +33,10 @@ def feature_columns(table: pd.DataFrame, settings: StudySettings, where: str) ->
     columns = [
         name
         for name in table.select_dtypes(["number", "bool"])
-        if column_key(name) not in about_people and not names_groups(name)
+        if column_key(name) not in about_people
+        and not (names_groups(name) or NOT_OF_THE_BRAIN.intersection(words(name)))
+        and not re.fullmatch(r"column \d+|unnamed: \d+|index", name.casefold())
+        and table[name].notna().any()
     ]
     if not columns:
         raise InputError(

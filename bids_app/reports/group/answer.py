@@ -142,7 +142,7 @@ class Answer:
         details = [metric.interval(row.ci_low, row.ci_high), f"chance is {metric.chance}"]
         if pd.notna(row.auc):
             details.append(f"AUC {row.auc:.2f}")
-        if pd.notna(row.mae):
+        if not target.classes:
             details.append(f"mean absolute error {row.mae:.3g}")
         yield (
             f"{capital(self._where(row))}, {self._subject(row)} predicted {target.name} with "
@@ -186,7 +186,7 @@ class Answer:
             verdict = "above chance"
         score = self.metric.text(row.score) + (f" ({interval})" if interval else "")
         return (
-            f"{capital(self._subject(row))} reached {score} {self._where(row)}, which is "
+            f"{capital(self._subject(row))} reached {score} {self._where(row)}. That is "
             f"{verdict}.{new}"
         )
 

@@ -83,8 +83,9 @@ def forest(results: Layout) -> list[Figure]:
     above = -0.5 - 12 / pitch
     write(left - 14, above, "People", ha="right", color=QUIET)
     write(left + PLOT_WIDTH + 10, above, "Score (95% CI)", color=QUIET)
+    at_chance = left + PLOT_WIDTH * (metric.factor * chance - limits[0]) / np.ptp(limits)
     write(
-        left + PLOT_WIDTH * (metric.factor * chance - limits[0]) / np.ptp(limits),
+        np.clip(at_chance, left + 20, left + PLOT_WIDTH - 20),
         above,
         "chance",
         ha="center",
@@ -124,7 +125,11 @@ def _lines(results: Layout) -> list[Line]:
     headlines = results.headlines[results.headlines["n"] >= FEWEST_TO_QUOTE]
     pooled, lines = headlines[headlines["samples"] > 0], []
     for number, row in enumerate(pooled.itertuples()):
-        tests = results.scores[results.scores["model"] == row.model].dropna(subset="weight")
+        tests = (
+            results.scores[results.scores["model"] == row.model]
+            .dropna(subset="weight")
+            .sort_values("column")
+        )
         where = (
             "new people"
             if results.applied

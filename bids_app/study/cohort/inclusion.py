@@ -53,11 +53,11 @@ def reasons_from_tables(
     return reasons
 
 
-def reasons_from_features(people: pd.DataFrame, criteria: Inclusion) -> pd.Series:
+def reasons_from_features(people: pd.DataFrame, criteria: Inclusion, unit: str) -> pd.Series:
     reasons = add_reason(
         people["reason"],
         people["missing_fraction"] > MOST_PARCELS_MISSING,
-        f"over {MOST_PARCELS_MISSING:.0%} of parcels missing",
+        f"over {MOST_PARCELS_MISSING:.0%} of {unit} missing",
     )
     if (limit := criteria.max_mean_fd) is None:
         return reasons

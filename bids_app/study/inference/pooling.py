@@ -55,7 +55,7 @@ class RandomEffects:
 
     @cached_property
     def heterogeneity(self) -> float:
-        """The variance between sites, from the posterior median of its root.
+        """The variance between sites, as its posterior mean.
 
         The usual estimates are often exactly 0 with small sites, and the range is then too narrow.
         """
@@ -67,8 +67,7 @@ class RandomEffects:
         misfit = (weights * (self.scores - means[:, None]) ** 2).sum(axis=1)
         log_density = np.log(weights).sum(axis=1) - np.log(weights.sum(axis=1)) - misfit
         log_density = (log_density - (HETEROGENEITIES / USUAL_HETEROGENEITY) ** 2) / 2
-        mass = np.exp(log_density - log_density.max()).cumsum()
-        return float(grid[np.searchsorted(mass, mass[-1] / 2)] ** 2)
+        return float(np.average(grid**2, weights=np.exp(log_density - log_density.max())))
 
     @cached_property
     def weights(self) -> np.ndarray:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bids_app.atlases import atlas_name, atlas_spaces, load_atlas
+from bids_app.atlases import atlas_name
+from bids_app.atlases.found import atlas_for_drawing
+from bids_app.atlases.identity import UNNAMED
 from bids_app.errors import InputError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.text_tables import find_column
@@ -127,7 +129,7 @@ def _connectomes(
     validation.finite(values, correlations=True)
     release(values)
     if settings.atlas:
-        atlas = load_atlas(settings.atlas, atlas_spaces(settings.atlas, settings.atlas_space)[0])
+        atlas = atlas_for_drawing(settings.atlas, settings.atlas_space)
         if len(atlas.names) != size:
             raise InputError(
                 f"{atlas.path} has {len(atlas.names)} parcels, and `features` has {size}. Give "
@@ -136,7 +138,7 @@ def _connectomes(
         return values, connectome_space(atlas_name(settings.atlas), atlas.names, atlas, True)
     if model and len(model.space.parcels) == size:  # arrays have no names to disagree with it
         return values, model.space
-    return values, connectome_space("unnamed", tuple(map(str, range(1, size + 1))), None, True)
+    return values, connectome_space(UNNAMED, tuple(map(str, range(1, size + 1))), None, True)
 
 
 def _require_rows(n_rows: int, n_people: int) -> None:

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 
+from bids_app.errors import InputError
 from bids_app.formats.feature_space import FeatureSpace
+from bids_app.learning.cleaning import centre
 from bids_app.study.cohort.cohort import DUPLICATE_COLUMNS, Cohort
 from bids_app.study.cohort.duplicates import find_duplicates, number_families
 from bids_app.study.cohort.inclusion import reasons_from_features, require_anyone
@@ -23,6 +26,7 @@ PEOPLE_COLUMNS = [
 ]
 
 
+SAME_AS_TARGET = 0.99  # R²
 TWICE = {
     "certain": "Pairs of ids with the same scan: {}. Each is used once.",
     "likely": "Pairs of ids that look like one person, or close relatives: {}. Each pair stays on "
@@ -44,10 +48,14 @@ def assemble(
     census.require_values(measured=True)
     for name, members in people.groupby("dataset"):
         criteria = census.datasets[name].inclusion
-        people.loc[members.index, "reason"] = reasons_from_features(members, criteria)
+        people.loc[members.index, "reason"] = reasons_from_features(
+            members, criteria, "features" if space.columns else "parcels"
+        )
     require_anyone(people["reason"], "the study")
     for sample in census.external:
         require_anyone(people["reason"][people["sample"] == sample], f"the sample {sample}")
+    if space.columns and census.settings.design != "apply":
+        _refuse_the_target_as_a_feature(census, features, space)
     people["site"] = people.pop("stratum")
     duplicates = _link_people(census, features, homes, space)
     return Cohort(
@@ -82,6 +90,24 @@ def describe_dataset(census: Census, name: str) -> dict[str, Any]:
 
 def row_digest(values: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(values, np.float32).data).hexdigest()[:32]
+
+
+def _refuse_the_target_as_a_feature(
+    census: Census, features: np.ndarray, space: FeatureSpace
+) -> None:
+    """A table may well hold the target a second time, in other codes or units."""
+    people = census.people[census.people["reason"] == ""]
+    design = pd.DataFrame(census.target.design(census.target.encode(people["label"])).T)
+    values = np.array(features[people["row"]], float)
+    centre(values)
+    basis, total = orth((design - design.mean()).to_numpy()), np.square(values).sum(axis=0)
+    copies = np.flatnonzero(np.square(basis.T @ values).sum(axis=0) > SAME_AS_TARGET * total)
+    if len(copies) and len(people) > 2 * basis.shape[1] + 5:
+        raise InputError(
+            f"The column {space.columns[copies[0]]!r} of the features says the same as "
+            f"{census.target.name}, so a model would only read that. Take it out of the "
+            "table."
+        )
 
 
 def _link_people(
@@ -130,7 +156,7 @@ def _feature_notes(people: pd.DataFrame, duplicates: pd.DataFrame) -> list[str]:
             )
         if gaps := ((members["missing_fraction"] > 0) & (members["reason"] == "")).sum():
             notes.append(
-                f"{name}: The training mean stands in for missing parcels in {gaps} of "
+                f"{name}: The training mean stands in for missing values in {gaps} of "
                 f"{len(members)} people."
             )
     for certainty, pairs in duplicates.groupby("certainty"):

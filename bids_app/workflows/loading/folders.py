@@ -1,20 +1,26 @@
 """From users' folders and tables to the Cohort that a group analysis starts from."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bids_app.atlases.identity import UNNAMED, only_numbered, parcel_positions
 from bids_app.errors import InputError, UsageError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.inputs.connectomes.source import check_scales
 from bids_app.inputs.phenotypes.dataset_people import describe_people
 from bids_app.inputs.phenotypes.files import is_simulated
 from bids_app.inputs.phenotypes.measures import MEASURES
-from bids_app.inputs.sources.rows import MB_PER_WORKER, read_rows
+from bids_app.inputs.sources.rows import MB_PER_WORKER, Reader, read_rows
 from bids_app.inputs.sources.search import find_features
-from bids_app.inputs.sources.source import FeatureSource
+from bids_app.inputs.sources.source import FeatureSource, PersonFeatures
+from bids_app.inputs.tables.columns import in_order_of
 from bids_app.learning.saving import ModelDescription
 from bids_app.progress import progress
 from bids_app.resources import LIBRARY_BYTES, MB, release, resident_bytes
@@ -33,6 +39,8 @@ def load_study(settings: GroupSettings, model: ModelDescription | None = None) -
     `model`, people need no labels, and their parcels are put in the model's order.
     """
     sources = _find_sources(settings)
+    if model and not settings.atlas:
+        sources = {name: _on_atlas_of(model.space, source) for name, source in sources.items()}
     space = _common_space(sources, model)
     tables = {
         dataset.name: describe_people(
@@ -53,6 +61,13 @@ def load_study(settings: GroupSettings, model: ModelDescription | None = None) -
     making = {THE_MODEL: model.making} if model else {}
     making |= {dataset["name"]: dataset for dataset in datasets}
     cohort.warnings.extend(differences_in_making(making))
+    if len(making) > 1 and any(
+        source.space.name == UNNAMED and source.space.numbered for source in sources.values()
+    ):
+        cohort.warnings.append(
+            "Nothing says which atlas the numbered parcels are from. They are taken to be "
+            "the same, in the same order, for all."
+        )
     return Study(cohort, census.settings)
 
 
@@ -79,6 +94,36 @@ def _find_sources(settings: GroupSettings) -> dict[str, FeatureSource]:
         if dataset.external or {dataset.name, dataset.sample}.intersection(settings.external)
     }
     return {name: sources[name] for name in sorted(sources, key=lambda n: (n in tested_only, n))}
+
+
+def _on_atlas_of(trained: FeatureSpace, source: FeatureSource) -> FeatureSource:
+    """Give files without an atlas of their own the model's, as the training run's --atlas would."""
+    own = source.space
+    if own.image is not None or own.name not in (UNNAMED, trained.name) or not own.parcels:
+        return source
+    if not only_numbered(own.parcels):
+        fits = own.name == UNNAMED and parcel_positions(own.parcels, trained.parcels) is not None
+        return replace(source, space=replace(own, name=trained.name)) if fits else source
+    if len(own.parcels) != len(trained.parcels) or not source.read:
+        return source
+    in_order = sorted(own.parcels, key=lambda name: int(re.sub(r"\D", "", name) or 0))
+    read = partial(_read_as, source.read, replace(own, parcels=tuple(in_order)))
+    keeps_numbers = set(own.parcels) == set(trained.parcels)
+    assumed = ["Its parcels are only numbered, and are taken to be the model's, in its order."] * (
+        own.name == UNNAMED
+    )
+    return replace(
+        source,
+        space=trained,
+        read=source.read if keeps_numbers else read,
+        notes=[*source.notes, *assumed],
+    )
+
+
+def _read_as(
+    read: Reader, own: FeatureSpace, paths: Sequence[Path], _: FeatureSpace
+) -> PersonFeatures:
+    return read(paths, own)
 
 
 def _refuse_borrowed_table(census: Census, sources: Mapping[str, FeatureSource]) -> None:
@@ -115,7 +160,8 @@ def _common_space(
                 "or choose among several atlases with --atlas."
             )
     if model:
-        model.check(sources[first].space)
+        own = sources[first].space
+        model.check(replace(own, columns=tuple(in_order_of(model.space, list(own.columns)))))
     return model.space if model else sources[first].space
 
 

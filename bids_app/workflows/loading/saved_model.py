@@ -11,6 +11,7 @@ from bids_app.formats.models import damaged
 from bids_app.inputs.phenotypes.sex import SEXES
 from bids_app.learning.estimator import Estimator
 from bids_app.learning.saving import ModelDescription, load_model
+from bids_app.settings import GroupSettings
 from bids_app.study.cohort.comparability import SEX
 from bids_app.study.study import Settings, Study
 from bids_app.workflows.execution.memory import require_memory
@@ -76,6 +77,10 @@ def _settings_for(
         datasets = tuple(
             replace(item, table=replace(item.table, target=item.table.target or description.target))
             for item in datasets
+        )
+    if isinstance(settings, GroupSettings):
+        settings = replace(
+            settings, model_atlas=(description.space.name, len(description.space.parcels))
         )
     return replace(
         settings,

@@ -38,6 +38,11 @@ _BYTES_PER_SIGNAL_VALUE = 64
 
 def plan(settings: ParticipantSettings) -> Plan:
     """Find the runs, and describe the work without doing any."""
+    if settings.scans.feature_pattern:
+        raise UsageError(
+            "Time series and matrices need no participant level: run group with "
+            "--feature-pattern. For images, use --bold-pattern."
+        )
     settings = replace(settings, output_dir=settings.output_dir.resolve())
     # Regressing motion out of AROMA's output would put back the noise that AROMA removed.
     needs_uncleaned = choose_strategy(settings.denoise, AROMA).motion

@@ -19,8 +19,8 @@ from bids_app.formats.gray_matter_maps import (
 )
 from bids_app.formats.volumes import read_volume
 from bids_app.inputs.gray_matter.tissue_maps import (
-    KINDS,
     TissueMap,
+    describe_kind,
     find_report,
     find_tissue_maps,
     read_tiv,
@@ -34,14 +34,12 @@ logger = logging.getLogger(__name__)
 
 def plan(settings: ParticipantSettings) -> Plan:
     if settings.bold_pattern:
-        raise UsageError(
-            "--bold-pattern cannot select gray-matter maps. Leave it out, or use BOLD runs."
-        )
+        raise UsageError("--bold-pattern cannot select gray-matter maps. Use --feature-pattern.")
     given = settings.bids_dir.resolve()
     root = given.parent if given.name == "mri" else given  # CAT12's reports lie beside mri/
-    maps, unlike = find_tissue_maps(given, settings.scans, settings.space)
+    maps, unlike = find_tissue_maps(given, settings.scans, settings.space or settings.assume_space)
     kind = maps[0].kind
-    logger.info("Found %d maps of the kind %s (%s).", len(maps), kind, KINDS[kind])
+    logger.info("Found %d maps of the kind %s (%s).", len(maps), kind, describe_kind(kind))
     reports = {item: find_report(item.path, item.scan_name) for item in maps}
     if unreported := [item for item in maps if not reports[item]]:
         logger.warning(
@@ -80,7 +78,7 @@ def _reslice_map(
     values, affine = read_volume(item.path)
     resliced = reslice(checked_map(values, affine, str(item.path)), affine, GRID_SHAPE, GRID_AFFINE)
     metadata = {
-        "Description": KINDS[item.kind],
+        "Description": describe_kind(item.kind),
         "MapKind": item.kind,
         **sources,
         "SourceShape": values.shape,
@@ -92,7 +90,7 @@ def _reslice_map(
         write_map_report(
             page,
             title=item.source.replace("_", " "),
-            description=KINDS[item.kind],
+            description=describe_kind(item.kind),
             values=resliced,
             mask=brain_mask(),
             affine=GRID_AFFINE,

@@ -16,7 +16,9 @@ logger = logging.getLogger(__name__)
 
 def run_participant(settings: ParticipantSettings) -> None:
     """Finish every good scan, then raise one InputError that lists the others."""
-    plan: Plan = resolve(resolve(FEATURE_KINDS[settings.features]).extraction)(settings)
+    if not (extraction := resolve(FEATURE_KINDS[settings.features]).extraction):
+        raise UsageError(f"--features {settings.features} needs no participant level. Run group.")
+    plan: Plan = resolve(extraction)(settings)
     write_dataset_description(settings.output_dir, plan.source)
     everyone = not settings.scans.participant_label
     with writing_to([settings.work_dir, settings.output_dir], search=everyone):
