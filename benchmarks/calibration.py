@@ -99,11 +99,9 @@ def confounded(world: World, continuous: bool, seed: int) -> Outcomes:
     }
     if seed % 2:
         return outcomes
-    effect = (
-        (2.6 if world.site_labels else 2.2)
-        * (2.2 if "parcels" in world.options else 1)
-        * (0.75 if continuous else 1)
-    )
+    # Larger where matching, single parcels or one sample leave less to find it with.
+    effect = (2.9 if world.site_labels else 2.2) * (2.4 if "parcels" in world.options else 1)
+    effect *= 1.2 if len(world.sizes) == 1 else 1
     real = study(replace(world, effect=effect), seed, continuous).headlines.iloc[0]
     lost = _beats_chance(real, chance) and not real["above_chance"]
     return outcomes | {"Power": real["above_chance"], "Power lost to that test": lost}

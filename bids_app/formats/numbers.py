@@ -115,7 +115,7 @@ def _read_cifti(path: Path) -> NumberTable:
             )
         assert isinstance(image, nib.Cifti2Image)
         _require_size(image.shape, path)
-        return NumberTable(_names(axes[1].name.tolist(), path), (), np.array(image.dataobj, float))
+        return NumberTable(_names(axes[1].name.tolist(), path), (), image.get_fdata())
 
 
 def _from_array(values: np.ndarray, path: Path) -> NumberTable:

@@ -134,7 +134,8 @@ def what_is_there(root: Path, endings: Sequence[str]) -> str:
                 -1
             ]
             kinds[folders, ending].append(path)
-    paths = sorted(max([[], *kinds.values()], key=len))
+    paths = max(kinds.values(), key=len) if kinds else []
+    paths.sort()
     if len(paths) < 2:
         return ""
     found = f"It has {len(paths)} files such as {paths[0].as_posix()}"

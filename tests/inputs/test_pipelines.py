@@ -43,7 +43,7 @@ def fill(root, listing, filtered):
                 connectome(1 if is_run else 2), pd.Index(PARCELS, name="Node"), PARCELS
             ).to_csv(path, sep="\t")
         elif name.endswith("timeseries.tsv"):
-            save_columns(path, dict(zip(PARCELS, series(3).T, strict=True)))
+            save_columns(path, dict(zip(PARCELS, series(1 if is_run else 2).T, strict=True)))
         elif name.endswith("motion.tsv"):
             save_columns(
                 path,

@@ -1,7 +1,11 @@
+import io
+import re
 import shutil
+import unicodedata
 
 import pytest
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
@@ -55,6 +59,9 @@ def open_page(browser, tmp_path_factory):
         page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
         page.on("request", lambda request: requests.append(request.url))
         page.goto(copy.as_uri())
+        page.wait_for_function(
+            "() => !document.querySelector(':is(.parcels, .curves):not([data-ready])')"
+        )
         assert [url for url in requests if not url.startswith("data:")] == [copy.as_uri()]
         requests.clear()
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
@@ -81,3 +88,28 @@ def cells():
         )
 
     return read
+
+
+@pytest.fixture
+def assert_prints_whole():
+    """Every row of every table must be in the PDF with all its cells, and no figure may be cut."""
+
+    def check(page):
+        rows = page.evaluate(
+            """[...document.querySelectorAll("tbody tr")].map(row => [...row.cells].map(cell => cell.textContent))"""
+        )
+        pages = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
+        printed = re.sub(
+            r"\s", "", unicodedata.normalize("NFKC", "".join(one.extract_text() for one in pages))
+        )
+        assert len(rows) > 100
+        assert [row for row in rows if re.sub(r"\s", "", "".join(row)) not in printed] == []
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 703, "height": 1032})  # A4 within its margins
+        page.evaluate(
+            "document.querySelectorAll('details').forEach(section => section.open = true)"
+        )
+        assert page.evaluate(TOO_WIDE) == []
+        assert page.evaluate("Math.max(...[...document.images].map(image => image.height))") < 1032
+
+    return check

@@ -1,4 +1,4 @@
-"""The finding claims what the tables show and no more."""
+"""The sentences claim what the tables show and no more."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,8 @@ from bids_app.formats.columns import COLUMNS
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.tables import as_declared
 from bids_app.learning.svm.grid import candidates
-from bids_app.reports.group.finding import state_finding
+from bids_app.reports.group.answer import Answer
+from bids_app.reports.group.comparisons import compound_sentences
 from bids_app.reports.group.hyperparameters import edge_notes
 from bids_app.reports.group.layout import Layout
 from bids_app.study.inference.intervals import above_chance
@@ -26,42 +27,64 @@ def results(**rows):
         "samples": ["A", "B"],
         "external": [],
         "settings": {"match": ["age"], "leave_one_sample_out": False},
-        "training_sets": [{"name": name, "kind": "single", "n": 50} for name in "AB"],
+        "training_sets": [
+            {"name": name, "kind": "single", "n": 50, "samples": [name]} for name in "AB"
+        ],
         "grids": {"A": [candidate._asdict() for candidate in candidates()]},
     }
     tables = {name: as_declared(name, pd.DataFrame(rows.get(name)), "fm") for name in COLUMNS}
     tables["summary"]["above_chance"] = above_chance(tables["summary"], 0.5)
-    return Layout(Results(record, tables, FeatureSpace(kind="connectome", name="Own")))
+    return Results(record, tables, FeatureSpace(kind="connectome", name="Own"))
 
 
 def score(test, accuracy, margin=0.05, **more):
     interval = {"ci_low": accuracy - margin, "ci_high": accuracy + margin}
-    key = {"model": "whole-brain", "train": "A", "test": test, "unseen": test == "B"}
+    key = {"model": "whole-brain", "train": "A", "test": test, "n": 50, "unseen": test == "B"}
     return {"score": accuracy, "balanced_accuracy": accuracy} | key | interval | more
 
 
-def text(finding):
-    return " ".join(map(" ".join, finding.paragraphs)).replace("\xa0", " ")
+def pooled(**changes):
+    row = score(
+        "B",
+        0.7,
+        samples=5,
+        new_low=0.55,
+        new_high=0.82,
+        p=0.001,
+        p_beyond_confounds=0.002,
+        above_chance=True,
+    )
+    return Answer(
+        results(summary=[score("B", 0.7, weight=1)], generalization=[row | changes])
+    ).scores()[0]
 
 
-def test_a_result_comes_with_its_interval():
-    finding = state_finding(results(summary=[score("cv", 0.8), score("B", 0.7, p=0.001)]))
-    assert finding.warnings == []
-    assert "above chance in the one test on samples that they had never seen" in finding.verdict
-    assert "80.0% [75.0, 85.0] in cross-validation" in text(finding)
-    assert "on unseen samples 70.0% [65.0, 75.0] (B)" in text(finding)
+def test_the_answer_has_its_interval_and_the_range_for_a_new_site():
+    assert "5 samples that it had not seen (50 people)" in pooled()
+    assert "70.0% (95% CI 65.0 to 75.0; chance is 50%)" in pooled()
+    assert "At one more site, expect 55 to 82%" in pooled()
 
 
-def test_chance_is_said_first():
-    finding = state_finding(results(summary=[score("cv", 0.53), score("B", 0.52, p=0.3)]))
-    assert finding.warnings[0].startswith("No model beats chance")
-    assert finding.verdict == ""
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, "That is above chance, and more than the site can explain (p = 0.002)."),
+        ({"above_chance": False, "p": 0.2}, "That is not clearly above chance."),
+        (
+            {"above_chance": False, "p_beyond_confounds": 0.3},
+            "the site could explain that much (p = 0.30).",
+        ),
+        ({"n": 9}, "too few to say how well sex is predicted."),
+    ],
+)
+def test_the_verdict(changes, expected):
+    assert pooled(**changes).endswith(expected)
 
 
-def test_one_good_parcel_is_not_denied():
-    parcel = score("B", 0.8, parcel="P", p_fwe=0.001)
-    finding = state_finding(results(summary=[score("B", 0.52, p=0.3)], significance=[parcel]))
-    assert "1 single parcel did" in finding.warnings[0]
+def test_cross_validation_says_nothing_of_a_new_site():
+    (paragraph,) = Answer(results(summary=[score("cv", 0.8)])).scores()
+    assert "How it does at a new site is unknown" in paragraph
+    assert "mean score of models trained on that many" in paragraph
 
 
 def test_luck_among_many_scores_is_no_finding():
@@ -76,43 +99,24 @@ def test_luck_among_many_scores_is_no_finding():
 
 
 @pytest.mark.parametrize(
-    ("tests", "expected"),
+    ("scope", "difference", "covers", "expected"),
     [
-        ([], "Whether they generalize is unknown"),
-        ([score("B", 0.52, p=0.3)], "No test on an unseen sample shows that they generalize"),
+        (
+            "overall",
+            0.05,
+            True,
+            "on pooled samples did better than training it on the average single one: +5.0 "
+            "points (95% CI +2.0 to +8.0)",
+        ),
+        ("overall", 0.05, False, "holds for these fitted models"),
+        ("overall", 0.02, True, "did not differ clearly"),
+        ("overall", -0.05, True, "did worse"),
+        ("mean", 0.2, True, "is unknown"),
     ],
 )
-def test_cross_validation_does_not_show_generalization(tests, expected):
-    assert expected in state_finding(results(summary=[score("cv", 0.8), *tests])).verdict
-
-
-@pytest.mark.parametrize(("head_size", "rivals"), [(0.78, True), (0.9, True), (0.7, False)])
-def test_a_baseline_that_does_as_well_is_said_first(head_size, rivals):
-    baselines = [score("B", head_size, baseline="tiv"), score("B", 0.5, baseline="age")]
-    finding = state_finding(results(summary=[score("B", 0.8, p=0.001)], baselines=baselines))
-    assert ["head size (TIV) alone" in warning for warning in finding.warnings] == [True] * rivals
-    assert f"head size (TIV) alone gives {head_size:.1%}" in text(finding)
-
-
-def test_a_baseline_at_chance_rivals_nothing():
-    baselines = [score("B", 0.52, baseline="motion")]
-    summary = [score("cv", 0.8), score("B", 0.51, p=0.4)]
-    assert state_finding(results(summary=summary, baselines=baselines)).warnings == []
-
-
-@pytest.mark.parametrize(
-    ("scope", "difference", "expected"),
-    [
-        ("overall", 0.05, "compound beat the average single sample: +5.0 points [+2.0, +8.0]"),
-        ("overall", 0.02, "compound did not differ clearly"),
-        ("overall", -0.05, "compound fell behind"),
-        ("mean", 0.2, "Whether the compound generalizes better is unknown"),
-    ],
-)
-def test_only_unseen_samples_speak_for_the_compound(scope, difference, expected):
-    comparison = score("B", difference, 0.03, scope=scope, difference=difference)
-    finding = state_finding(results(summary=[score("cv", 0.8)], comparisons=[comparison]))
-    assert expected in text(finding)
+def test_only_unseen_samples_speak_for_pooling(scope, difference, covers, expected):
+    row = score("B", difference, 0.03, scope=scope, difference=difference, covers_training=covers)
+    assert expected in compound_sentences(Layout(results(comparisons=[row])))[0]
 
 
 @pytest.mark.parametrize(
@@ -127,5 +131,5 @@ def test_a_pile_at_the_edge_of_the_kernels_own_grid_is_noted(kernel, C, gamma, e
     key = {"model": "parcelwise", "train": "A", "parcel": "P"}
     piled = [key | {"kernel": kernel, "C": C, "gamma": gamma}] * 6
     inside = [key | {"kernel": "rbf", "C": 1, "gamma": 0.1}] * 4
-    notes = edge_notes(results(hyperparameters=piled + inside))
+    notes = edge_notes(Layout(results(hyperparameters=piled + inside)))
     assert [note.partition("grid's ")[2].partition(" in A (60%)")[0] for note in notes] == edges

@@ -12,7 +12,7 @@ from PIL import Image
 
 from bids_app.simulation.brain import PLANTED
 
-PARCELS = ".parcels .table:not([hidden]) table"
+PARCELS = ".parcels table"
 
 
 def read(demo, name):
@@ -47,12 +47,16 @@ def test_the_numbers_shown_are_those_of_the_tables(demo, open_page, cells):
     qcfc = read(demo, "quality").set_index("sample").median_abs_qcfc
     assert shown == qcfc.map("{:.3f}".format).to_dict()
 
-    finding = page.inner_text(".finding").replace("\xa0", " ").replace("\N{MINUS SIGN}", "-")
-    tested = summary.query("model == 'parcelwise' and train == 'compound' and unseen").iloc[0]
-    low, high = 100 * tested.ci_low, 100 * tested.ci_high
-    assert f"{tested.top10_accuracy:.1%} [{low:.1f}, {high:.1f}]" in finding
-    for row in read(demo, "comparisons").query("scope == 'overall'").itertuples():
-        assert f"{100 * row.difference:+.1f} points [{100 * row.ci_low:+.1f}, " in finding
+    finding, pooled = page.inner_text(".finding"), read(demo, "generalization")
+    for row in pooled.itertuples():
+        assert (
+            f"{row.score:.1%} (95% CI {100 * row.ci_low:.1f} to {100 * row.ci_high:.1f}" in finding
+        )
+    assert f"expect {100 * pooled.new_low.max():.0f} to {pooled.new_high.max():.0%}" in finding
+    first_figure = page.get_by_alt_text("Scores on unseen people").bounding_box()
+    assert first_figure["y"] + first_figure["height"] < 800
+    rows = [text for text in figure_texts(demo, "new-site") if text.startswith("Simulated")]
+    assert rows[0] == "SimulatedExternal (external)"
     assert "24 motion terms" in page.inner_text("#methods-text")
     assert "Simulated data" in page.inner_text("h1")
 
@@ -60,25 +64,71 @@ def test_the_numbers_shown_are_those_of_the_tables(demo, open_page, cells):
 def test_the_parcel_table_sorts_switches_and_filters(demo, open_page, cells):
     page, accuracy = open_page(demo.report), read(demo, "accuracy").dropna(subset="parcel")
     for train in ("compound", accuracy.train[0]):
-        page.select_option(".parcels select", train)
+        page.select_option(".parcels .train", train)
         expected = accuracy[accuracy.train == train].pivot(
             index="parcel", columns="test", values="balanced_accuracy"
         )
         shown = pd.DataFrame(cells(page, PARCELS)).set_index("Parcel").iloc[:, 2:]
-        shown.columns = shown.columns.str.strip("\N{DAGGER}").str.replace("cross-validation", "cv")
-        assert shown.to_dict() == expected.map("{:.1%}".format).to_dict()
+        shown.columns = (
+            shown.columns.str.strip("\N{DAGGER}")
+            .str.replace("cross-validation", "cv")
+            .str.removesuffix(" (external)")
+        )
+        shown = shown.map(lambda text: float(text[:-1]) / 100).loc[expected.index, expected.columns]
+        np.testing.assert_allclose(shown, expected, atol=0.00051)
 
     def click(heading):
         page.locator(PARCELS).get_by_role("button").filter(has_text=heading).first.click()
         return [row[heading] for row in cells(page, PARCELS)]
 
-    ascending = list(expected.cv.sort_values().map("{:.1%}".format))
-    assert click("cross-validation") == ascending[::-1]
-    assert click("cross-validation") == ascending
+    descending = click("cross-validation")
+    assert descending == sorted(descending, reverse=True) == click("cross-validation")[::-1]
+    page.select_option(".parcels .train", "compound")
+    kept = [row["cross-validation"] for row in cells(page, PARCELS)]
+    assert kept == sorted(kept) != descending[::-1]
+    page.locator(".parcels .table").evaluate("box => box.scrollTop = 300")
     assert click("Parcel") == sorted(expected.index, key=str.lower)
+    assert page.locator(".parcels .table").evaluate("box => box.scrollTop") == 0
     assert click("No.") == [str(number) for number in range(len(expected), 0, -1)]
-    page.fill(".parcels input", PLANTED[0].upper())
-    assert [row["Parcel"] for row in cells(page, PARCELS)] == [PLANTED[0]]
+
+    parcels = read(demo, "parcels").set_index("index")
+    for typed, found in [
+        (f"  {PLANTED[0].upper()} ", [PLANTED[0]]),
+        ("5", [parcels.parcel[5]]),
+        ("nowhere", []),
+    ]:
+        page.fill(".parcels input", typed)
+        assert [row["Parcel"] for row in cells(page, PARCELS)] == found
+        assert page.get_by_text("No parcel matches").is_visible() == (not found)
+
+
+def test_choosing_a_row_shows_the_parcel_on_its_side_of_the_brain(demo, open_page):
+    page, parcel = open_page(demo.report), read(demo, "parcels").set_index("parcel").loc[PLANTED[0]]
+    marked = """canvas => {
+      const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+      const across = [];
+      for (let at = 0; at < data.length; at += 4)
+        if (data[at] > 100 && data[at + 2] === 0) across.push((at / 4) % canvas.width / canvas.width);
+      return across.sort()[across.length >> 1] ?? null;
+    }"""
+    assert page.locator(".parcels canvas").evaluate(marked) is None
+    page.locator(PARCELS).get_by_role("row").filter(has_text=PLANTED[0]).first.click()
+    assert page.locator(".parcels canvas").evaluate(marked) < 0.5
+    shown = page.inner_text(".chosen").replace("\N{MINUS SIGN}", "-")
+    point = re.search(r"at (.*) \(MNI\)", shown)[1].split(", ")
+    assert np.array(point, float) == pytest.approx(parcel[["x", "y", "z"]].to_numpy(float), abs=0.6)
+
+
+def test_a_figure_downloads_from_a_page_that_was_sent_on_alone(demo, open_page):
+    page = open_page(demo.report)
+    with page.expect_download() as download:
+        page.get_by_text("figures/new-site.svg").click()
+    assert download.value.suggested_filename == "new-site.svg"
+    assert download.value.path().read_text() == (demo.analysis / "figures/new-site.svg").read_text()
+
+
+def test_a_print_keeps_every_row_and_column(demo, open_page, assert_prints_whole):
+    assert_prints_whole(open_page(demo.report))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +142,7 @@ def test_the_parcel_table_sorts_switches_and_filters(demo, open_page, cells):
 def test_figures_print_the_summary_row_by_row(demo, figure, column, pattern, scale):
     texts = figure_texts(demo, f"parcelwise_{figure}")
     summary = read(demo, "summary").query("model == 'parcelwise'").dropna(subset=column)
-    tests = sorted(set(summary.test), key=lambda test: (test != "cv", "External" in test, test))
+    tests = sorted(set(summary.test), key=lambda test: (test != "cv", "External" not in test, test))
     table = summary.pivot(index="train", columns="test", values=column)
     expected = table.loc[summary.train.unique(), tests].stack().dropna()
     shown = [float(match[1]) for text in texts if (match := re.fullmatch(pattern, text))]
@@ -125,10 +175,14 @@ def test_the_page_names_nobody_and_each_figure_is_a_file(demo):
 
 def test_gray_matter_stands_beside_head_size(gray_matter_demo, open_page):
     page = open_page(gray_matter_demo.report)
-    held_out = read(gray_matter_demo, "summary").query("test != 'cv'").iloc[0]
-    finding = page.inner_text("#finding")
-    assert f"{held_out.mean_accuracy:.1%}" in finding
-    assert "head size (TIV) alone" in finding
+    held_out = read(gray_matter_demo, "summary").query("test == 'holdout'")
+    assert all(
+        f"{100 * score:.1f} (" in " ".join(figure_texts(gray_matter_demo, "new-site"))
+        for score in held_out.score
+    )
+    assert "Head size differs between the classes" in page.inner_text("#confounds")
+    assert "hold-out" in page.inner_text("#samples") and "holdout" in page.inner_text("#balance")
+    assert "a random 32 (20%) were held out" in page.inner_text("#methods-text")
     assert page.get_by_alt_text("ROC curves").count() == 2
     assert page.get_by_alt_text("Activation pattern").count() == 2
     assert "Flint C" in page.inner_text("#methods")

@@ -62,3 +62,14 @@ def test_parcels_are_ordered_by_network():
     view = RunView(quality())
     assert list(view.order) == [0, 2, 1, 3]
     assert [(band.name, band.start) for band in view.bands] == [("Vis", 0), ("<b>", 0.5)]
+
+
+def test_one_large_jump_is_flagged_and_the_limits_are_drawn(tmp_path, open_page):
+    still = quality(framewise_displacement=np.where(np.arange(40) == 7, 4.2, 0.05))
+    write_participant_report(tmp_path / "page.html", "01", [still])
+    page = open_page(tmp_path / "page.html")
+    warnings = " ".join(page.locator(".warning").all_inner_texts())
+    assert "by 4.2 mm at most" in warnings and "Mean framewise" not in warnings
+    assert page.locator("line.limit").evaluate_all(
+        "lines => lines.map(line => -line.y1.baseVal.value)"
+    ) == [0.5, 3]

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import squareform
 
+from bids_app import run_study
 from bids_app.cli.main import run
 from bids_app.formats.derivatives import RELMAT, RunFiles, write_relmat
+from bids_app.reports.group.metric import Metric
 from bids_app.simulation.connectomes import simulate_connectomes
 from bids_app.simulation.people import Site, simulate_people, start_dataset
 
@@ -58,7 +60,7 @@ def test_users_text_stays_text_without_an_atlas_image(study, tmp_path, open_page
     samples = cells(page, "#samples")
     assert {row["Sample"] for row in samples} == set(SITES)
     assert set(CLASSES.values()) < set(samples[0])
-    parcels = cells(page, ".parcels .table:not([hidden]) table")
+    parcels = cells(page, ".parcels table")
     assert [row["Parcel"] for row in parcels] == PARCELS
     assert page.locator("script").count() == 1
     assert page.inner_text("h1").startswith("Predicting diagnosis")
@@ -97,3 +99,47 @@ def test_a_saved_model(study, one_sample, tmp_path, open_page, cells, kind, labe
     assert ("their accuracy is unknown" in page.inner_text("#finding")) != labelled
     assert "never seen" not in page.inner_text("#finding")
     assert "sub-000" not in report.read_text()
+
+
+@pytest.mark.parametrize("target", ["sex", "age"])
+def test_many_sites_are_pooled_and_any_pair_is_there_on_demand(
+    tmp_path, open_page, cells, assert_prints_whole, target
+):
+    people = simulate_people(
+        [*(Site(f"Site{n:02}", 14) for n in range(20)), Site("Tiny", 4), Site("Zurich", 20)]
+    )
+    people["mean_fd"] = np.where(people.index % 50, 0.1, 0.7)
+    people.loc[3, target] = np.nan
+    edges = simulate_connectomes(people.fillna({"age": 30}), 6)
+    results = run_study(
+        edges,
+        people,
+        target=target,
+        sample_column="site",
+        external="Zurich",
+        folds=2,
+        repeats=1,
+        inner_folds=2,
+    )
+    results.save(tmp_path / "main")
+    page = open_page(tmp_path / "main/report.html")
+    assert page.locator("img").count() < 12
+    rows = cells(page, "#by-sample-whole-brain")
+    assert rows[0]["Tested on"] == "Zurich (external)" and "Tiny" not in [
+        row["Tested on"] for row in rows
+    ]
+    pair = results.scores.query("train == 'Site03' and test == 'Site07'").set_index("model").score
+    for section, model in [
+        (".parcels", pair.index[0]),
+        *[(".curves", "whole-brain")] * (target == "sex"),
+    ]:
+        page.select_option(f"{section} .train", "Site03")
+        page.select_option(f"{section} .test", "Site07")
+        assert Metric(results.target).text(pair[model]) in page.inner_text(f"{section} .score")
+    assert "Site07" in cells(page, ".parcels table")[0]
+    assert "1 left out" in page.inner_text(
+        "#people"
+    ) and "7 had a mean framewise" in page.inner_text("#people")
+    assert_prints_whole(page)
+    assert "sub-0" not in page.content()
+    assert (tmp_path / "main/people.html").read_text().count("sub-0") == 8

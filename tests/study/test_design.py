@@ -32,7 +32,9 @@ def sample(name, size, *, twins=False, seed=0):
 
 def plan(*samples, external=(), duplicates=(), **options):
     people = pd.concat(samples, ignore_index=True)
-    people = people.assign(row=people.index, family=pd.factorize(people["family"])[0])
+    people = people.assign(
+        row=people.index, site=people["sample"], family=pd.factorize(people["family"])[0]
+    )
     cohort = Cohort(
         people=people,
         covariates=people[["age"]],
@@ -42,7 +44,9 @@ def plan(*samples, external=(), duplicates=(), **options):
         datasets=[],
         notes=[],
         external=external,
-        duplicates=pd.DataFrame(duplicates, columns=["first", "second"]),
+        duplicates=pd.DataFrame(duplicates, columns=["first", "second"]).assign(
+            certainty="certain"
+        ),
     )
     settings = StudySettings(nprocs=1, mem_mb=1, datasets=(), **options)
     design = Plan(

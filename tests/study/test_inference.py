@@ -9,7 +9,7 @@ from bids_app.learning.split import People
 from bids_app.study.cohort.quality import _partial_correlations
 from bids_app.study.inference.intervals import difference_test, jackknife, proportion_interval
 from bids_app.study.inference.permutations import permute_labels, significance
-from tests.splits import TWO, split_of
+from tests.splits import TWO, people_of, split_of
 
 
 def test_the_jackknife_leaves_out_one_family_at_a_time():
@@ -70,7 +70,7 @@ def test_one_parcels_p_is_fishers_exact_test():
     labels = np.arange(50) < 20
     decisions = rng.normal(0.4 * labels - 0.2, size=(1, 50))
     permuted = permute_labels(labels, np.arange(50), np.zeros(50), 20_000, rng)
-    accuracies = TWO.permuted_scores(decisions, permuted, None)
+    accuracies = TWO.permuted_scores(decisions, permuted, people_of(labels))
     assert accuracies[0, 7] == pytest.approx(balanced_accuracy_score(permuted[7], decisions[0] > 0))
     table = stats.contingency.crosstab(labels, decisions[0] > 0).count
     exact = stats.fisher_exact(table, alternative="greater").pvalue
@@ -83,7 +83,7 @@ def test_the_maximum_statistic_holds_the_family_wise_error():
     for _ in range(300):
         decisions = rng.normal(size=120) + rng.normal(size=(30, 120))
         permuted = permute_labels(labels, np.arange(120), np.zeros(120), 199, rng)
-        result = significance(TWO.permuted_scores(decisions, permuted, None))
+        result = significance(TWO.permuted_scores(decisions, permuted, people_of(labels)))
         corrected += result.p_fwe.min() <= 0.05
         uncorrected += result.p.min() <= 0.05
     assert stats.binomtest(corrected, 300, 0.05).pvalue > 0.01

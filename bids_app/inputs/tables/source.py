@@ -115,5 +115,8 @@ def _joined(tables: list[pd.DataFrame], paths: list[Path]) -> pd.DataFrame:
             continue
         shared = table.columns.intersection(joined.columns)
         same = [name for name in shared if table[name][both].equals(joined[name][both])]
-        joined = joined.join(table.drop(columns=same), how="outer", rsuffix=f" ({path.stem})")
+        own = table.drop(columns=same).rename(
+            columns={name: f"{name} ({path.stem})" for name in shared}
+        )
+        joined = joined.join(own, how="outer")
     return joined

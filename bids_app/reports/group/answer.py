@@ -140,7 +140,7 @@ class Answer:
             )
             return
         details = [metric.interval(row.ci_low, row.ci_high), f"chance is {metric.chance}"]
-        if pd.notna(row.auc):
+        if target.classes and pd.notna(row.auc):
             details.append(f"AUC {row.auc:.2f}")
         if not target.classes:
             details.append(f"mean absolute error {row.mae:.3g}")
@@ -240,7 +240,7 @@ class Answer:
         )
         if not beats_shuffling:
             return "That is not clearly above chance."
-        if 2 * row.p_beyond_confounds >= ALPHA:
+        if row.p_beyond_confounds >= ALPHA:
             return (
                 f"It may not be the brain: {measured} could explain that much "
                 f"({p_text(row.p_beyond_confounds)})."
@@ -249,7 +249,7 @@ class Answer:
 
     def _linked(self, row: Any, tests: int) -> str:
         target, size = self.results.target, f"r = {number(row.r_target)}, {p_text(row.p_target)}"
-        if pd.notna(row.auc):
+        if target.is_binary and pd.notna(row.auc):
             higher = target.classes[int(row.auc > 0.5)]
             link = (
                 f"differs between the classes: it is higher in “{higher}”, and alone has an AUC "

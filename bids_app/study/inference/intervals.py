@@ -101,14 +101,14 @@ def above_chance(scores: pd.DataFrame, chance: float) -> np.ndarray:
     """Say which rows' `score` is above chance, at a false discovery rate of 5% over all of them.
 
     Among dozens of tests, some interval would exclude chance by luck. A row without a permutation
-    p-value takes one from its interval. It must also go beyond the confounds, so the larger of the
-    two counts. That is doubled, to agree with two-sided intervals.
+    p-value takes one from its interval. That is doubled, to agree with two-sided intervals. A score
+    must also go beyond the confounds, so the larger of its two p-values counts.
     """
     error = (scores["score"] - scores["ci_low"]) / stats.norm.ppf((1 + LEVEL) / 2)
     from_interval = stats.norm.sf(((scores["score"] - chance) / error).to_numpy(float))
     given = scores.reindex(columns=["p"])["p"].to_numpy(float)
     p = np.nan_to_num(np.where(np.isnan(given), from_interval, given), nan=1)
-    p = np.fmax(p, scores.reindex(columns=["p_beyond_confounds"]).to_numpy(float)[:, 0])
+    p = np.fmax(2 * p, scores.reindex(columns=["p_beyond_confounds"]).to_numpy(float)[:, 0])
     scored, verdicts = scores["score"].notna().to_numpy(), np.zeros(len(scores), bool)
-    verdicts[scored] = stats.false_discovery_control(np.minimum(2 * p[scored], 1)) < 1 - LEVEL
+    verdicts[scored] = stats.false_discovery_control(np.minimum(p[scored], 1)) < 1 - LEVEL
     return verdicts

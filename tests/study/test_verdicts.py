@@ -1,0 +1,201 @@
+"""The answer for a new site, and whether it is the brain. The benchmarks measure these at length."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from benchmarks.calibration import study
+from benchmarks.situations import World
+from benchmarks.whole_brain import read_study
+from bids_app import InputError, run_study
+from bids_app.reports.group.answer import Answer
+from bids_app.simulation.connectomes import simulate_connectomes
+from bids_app.simulation.people import Site, simulate_people
+from bids_app.study.inference.beyond import _Labels
+from bids_app.study.inference.permutations import seatings
+from bids_app.study.inference.pooling import RandomEffects
+
+BY_SITE = {"sample_column": "site"}
+QUICK = {"target": "y", "models": ["whole-brain"], "folds": 3, "repeats": 1}
+
+
+def test_conditional_permutations_follow_the_model_of_the_label():
+    """With one label among four people, each has it with odds of exp(leaning)."""
+    leanings, rng, shares = (
+        np.array([[0.0], [1], [2], [-1]], np.float32),
+        np.random.default_rng(0),
+        [],
+    )
+    expected = np.exp(leanings[:, 0]) / np.exp(leanings).sum()
+    for first in rng.choice(4, 30, p=expected / expected.sum()):
+        labels = _Labels(
+            np.eye(4, dtype=np.float32)[:, [first]], leanings, seatings(np.arange(4), np.zeros(4))
+        )
+        shares.append(np.concatenate(list(labels.permutations(rng)), axis=2).mean(axis=(1, 2)))
+    np.testing.assert_allclose(np.mean(shares, axis=0), expected, atol=0.02)
+
+
+def test_conditional_permutations_keep_sites_and_twins():
+    rng, families = np.random.default_rng(0), np.r_[np.repeat(np.arange(10), 2), 10:30]
+    design, sites = (rng.random(30) < 0.5)[families, None].astype(np.float32), families % 2
+    labels = _Labels(
+        design, rng.normal(size=design.shape).astype(np.float32), seatings(families, sites)
+    )
+    permuted = np.concatenate(list(labels.permutations(rng)), axis=2)[:, 0]
+    assert (permuted[0:20:2] == permuted[1:20:2]).all() and np.unique(permuted, axis=1).shape[
+        1
+    ] > 1500
+    assert (permuted[sites == 0].sum(axis=0) == design[sites == 0].sum()).all()
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_motion_alone_is_not_the_brain_and_an_effect_beside_it_is(continuous):
+    world = World(sizes=(90,) * 3, confound="mean_fd", difference=1.5, options=BY_SITE)
+    null = [study(world, seed, continuous) for seed in range(5)]
+    rows = pd.concat(results.tables["generalization"] for results in null)
+    assert (rows.p < 0.025).all() and rows.above_chance.sum() <= 1
+    answer = Answer(next(results for results in null if not results.headlines.above_chance.item()))
+    assert "It may not be the brain" in answer.scores()[0]
+    assert (
+        answer.confounds()[0].startswith("Head motion")
+        and "prediction follows it" in answer.confounds()[0]
+    )
+    assert study(replace(world, effect=4), 0, continuous).headlines.above_chance.item()
+
+
+@pytest.mark.parametrize("column", ["site", "Scanner_ID"])
+def test_a_site_that_nobody_named_earns_nothing(column):
+    edges, people = World(sizes=(100, 100), site_labels=1.5, site_shift=8).draw(0, False)
+    people["site"] = people.site.str[-1].astype(int)
+    hidden, shown = (
+        run_study(edges, table, match=[], **QUICK)
+        for table in (people.drop(columns="site"), people.rename(columns={"site": column}))
+    )
+    assert hidden.headlines.score.item() > 0.68
+    assert shown.headlines.score.item() < 0.58 and not shown.scores.above_chance.any()
+    assert any(f"differ in {column}" in note for note in shown.record["notes"])
+
+
+def test_classes_that_never_share_a_site_are_refused():
+    edges, people = World(sizes=(40, 40), site_labels=50).draw(0, False)
+    with pytest.raises(InputError, match="cannot be told from the site"):
+        run_study(edges, people, match=[], **QUICK)
+
+
+@pytest.mark.parametrize("sites", [5, 20])
+def test_the_range_for_a_new_site_covers_it(sites):
+    rng, covered = np.random.default_rng(sites), []
+    for _ in range(400):
+        truth, sizes = expit(rng.normal(0.8, 0.25, sites + 1)), rng.integers(20, 100, sites)
+        pooled = RandomEffects(rng.binomial(sizes, truth[1:]) / sizes, 0.21 / sizes, sizes.sum(), 0)
+        low, high = pooled.new_site()
+        assert 0 <= low <= pooled.interval()[0] < pooled.mean < pooled.interval()[1] <= high <= 1
+        covered.append(low <= truth[0] <= high)
+    assert np.mean(covered) >= 0.93
+
+
+def test_the_pooled_score_is_the_weighted_mean_of_the_unseen_samples_and_stays_in_range():
+    world = World(sizes=(60, 40, 40, 5, 4, 30), effect=9)
+    results = run_study(*world.draw(1, False), external="site05", **BY_SITE, **QUICK)
+    used, (row,) = (
+        results.scores.dropna(subset="weight"),
+        results.tables["generalization"].itertuples(),
+    )
+    assert used.unseen.all() and used.test.is_unique and {"site03", "site05"} < set(used.test)
+    assert (row.score, row.n, row.samples) == pytest.approx(
+        (used.score @ used.weight, used.n.sum(), len(used))
+    )
+    assert not results.scores.above_chance[results.scores.n < 10].any()
+    for name in ("summary", "baselines", "generalization", "learning_curve", "comparisons"):
+        bounds = results.tables[name][["ci_low", "ci_high"]].stack().dropna()
+        assert bounds.between(-1 if name == "comparisons" else 0, 1).all()
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_learning_curves_part_only_where_sites_differ(continuous):
+    def last_gap(**differences):
+        world = World(sizes=(150,) * 5, effect=3.5, site_shift=0, options=BY_SITE, **differences)
+        curve = study(world, 0, continuous, "leave-one-out", "all").tables["learning_curve"]
+        assert curve.query("source == 'mixed'").score.iloc[[0, -1]].is_monotonic_increasing
+        return curve.dropna(subset="variety").iloc[-1]
+
+    alike, unlike = last_gap(), last_gap(site_effects=8)
+    assert alike.variety_low < 0 < alike.variety_high and abs(alike.variety) < 0.03
+    assert unlike.variety_low > 0
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("deficit", [False, True])
+def test_a_subgroups_deficit_is_found_only_where_it_is(deficit, continuous):
+    results = study(
+        World(sizes=(120,) * 3, effect=6, deficit=deficit, options=BY_SITE),
+        0,
+        continuous,
+        subgroups=["group", "age"],
+    )
+    table = results.tables["subgroups"]
+    assert set(table.column[table.differs]) == ({"group"} if deficit else set())
+    assert set(table.group) == {"a", "b", "lowest third", "middle third", "highest third"}
+    assert ("For group = b" in " ".join(Answer(results).subgroups())) == deficit
+
+
+def test_flints_groups_of_one_class_are_compared_by_recall(tmp_path):
+    edges, people = World(sizes=(160, 120), effect=6, deficit=True, site_shift=0).draw(0, False)
+    known, new = (
+        ((people.site == "site00") & (people.group == "a")).to_numpy(),
+        ((people.site == "site01") & (people.y == "patient")).to_numpy(),
+    )
+    run_study(edges[known], people[known], skip_reports=True, **QUICK).save(tmp_path / "main")
+    results = run_study(
+        edges[new],
+        people[new],
+        apply=tmp_path / "main/models/model-whole-brain_train-all.npz",
+        subgroups=["group"],
+    )
+    results.save(tmp_path / "applied")
+    correct = results.tables["predictions"].predicted.eq("patient").to_numpy()
+    counts, table = pd.crosstab(people.group[new].to_numpy(), correct), results.tables["subgroups"]
+    assert table.score.tolist() == pytest.approx((counts[True] / counts.sum(axis=1)).tolist())
+    assert table.p[0] == pytest.approx(stats.fisher_exact(counts).pvalue, abs=0.01)
+
+
+def test_twins_are_never_dropped():
+    people = simulate_people([Site("twins", 200, families=True)]).drop(columns="family_id")
+    edges = simulate_connectomes(simulate_people([Site("twins", 200, families=True)]), 60)
+    tables = run_study(edges, people, **QUICK | {"target": "sex"}).tables
+    assert len(tables["duplicates"]) > 10 and set(tables["duplicates"].certainty) == {"likely"}
+    assert (tables["participants"].status != "excluded").all()
+
+
+def test_second_halves_of_real_runs_are_found_and_never_tested_on(shared):
+    people = pd.read_table(shared / "data/abide/participants.tsv")
+    with np.load(shared / "data/abide/timeseries.npz") as series, np.errstate(invalid="ignore"):
+        halves = [np.array_split(series[person], 2) for person in people.participant_id]
+        again = people.sample(30, random_state=0)
+        matrices = [
+            np.corrcoef(half.T)
+            for half in [own[0] for own in halves] + [halves[row][1] for row in again.index]
+        ]
+    everyone = pd.concat(
+        [people, again.assign(site="again", participant_id=again.participant_id + "b")]
+    )
+    results = run_study(np.array(matrices), everyone, **BY_SITE, **QUICK | {"target": "sex"})
+    pairs = results.tables["duplicates"]
+    assert (pairs.participant_id + "b" == pairs.other_participant_id).sum() >= 24
+    assert "again" not in set(results.scores.query("weight > 0 and n > 6").test)
+
+
+def test_the_answer_on_all_of_abide(shared):
+    edges, people = read_study(shared / "data/abide_sites")
+    results = run_study(edges, people, **BY_SITE, **QUICK | {"target": "diagnosis"})
+    assert len(results.tables["duplicates"]) <= len(people) / 100
+    assert "In 13 samples that it had not seen" in Answer(results).scores()[0]
+    assert results.headlines.score.item() > 0.673 and results.headlines.above_chance.item()
+    assert (
+        "Head motion differs between the classes: it is higher in “autism”"
+        in Answer(results).confounds()[0]
+    )
