@@ -1,7 +1,8 @@
 """A simulated consortium through `run_study`: 12,000 people, 21 sites and 436 parcels.
 
-Both ridge models run, and leave out each site. It needs 5 GB of scratch space. The floor of the
-whole-brain model is the people's matrix logarithms and one Gram matrix, timed in the same process.
+Both ridge models run, and leave out each site; cross-validation has one repeat. It needs 5 GB of
+scratch space. The floor of the whole-brain model is the people's matrix logarithms and one Gram
+matrix, timed in the same process.
 """
 
 import resource
@@ -49,6 +50,7 @@ def measure(edges: np.ndarray, people: pd.DataFrame, scratch: Path) -> None:
         people,
         sample_column="site",
         models=models,
+        repeats=1,
         mem_mb=LIMIT_MB,
         work_dir=scratch / "work",
     )

@@ -59,8 +59,6 @@ def measure(data: Path, out: Path) -> None:
         "Parcelwise study": f"{paper.wall / 60:.1f} min ({paper.cpu / 3600:.2f} CPU-hours)",
         "Peak memory": f"{paper.peak_mb:,.0f} MB",
         "Share outside training": f"{1 - seconds['parcelwise'] / paper.wall:.1%}",
-        "of which reading": f"{seconds['reading']:.0f} s",
-        "of which testing": f"{seconds['testing']:.0f} s",
         "of which the report": f"{report:.0f} s ({report / paper.wall:.1%})",
         "CV accuracy, all parcels": _span(scores["mean_accuracy"]),
         "CV accuracy, top 10%": _span(scores["top10_accuracy"]),

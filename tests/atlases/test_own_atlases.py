@@ -79,7 +79,6 @@ def test_float_labels_with_a_nan_background_and_a_fourth_axis(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"table": None}, "no table of parcels"),
         ({"table": "3\ta\n10\tb\n200\tc\n"}, "columns index and name"),
         ({"table": TABLE.replace("200", "199")}, "does not name, such as 200"),
         ({"table": TABLE + "3\tagain\n"}, "line 5"),

@@ -42,7 +42,7 @@ def test_descriptor_is_valid_and_has_the_reserved_ids():
 def test_every_input_reaches_the_parser_unchanged(tmp_path):
     invocation, expected = {}, {}
     for item in build_descriptor()["inputs"]:
-        if item["id"] in ("Help", "ToolVersion"):
+        if item["id"] in ("Help", "HelpAll", "ToolVersion"):
             continue
         text = item.get("value-choices", [f"{item['id']}'s $value"])[-1]
         value = {"Flag": True, "Number": item.get("maximum")}.get(item["type"], text)

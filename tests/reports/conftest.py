@@ -96,7 +96,8 @@ def assert_prints_whole():
 
     def check(page):
         rows = page.evaluate(
-            """[...document.querySelectorAll("tbody tr")].map(row => [...row.cells].map(cell => cell.textContent))"""
+            """[...document.querySelectorAll("tbody tr")]
+            .map(row => [...row.cells].map(cell => cell.textContent))"""
         )
         pages = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
         printed = re.sub(

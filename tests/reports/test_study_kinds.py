@@ -58,7 +58,7 @@ def test_users_text_stays_text_without_an_atlas_image(study, tmp_path, open_page
     report = analyse(study, tmp_path, *options)
     page = open_page(report)
     samples = cells(page, "#samples")
-    assert {row["Sample"] for row in samples} == set(SITES)
+    assert {row["Sample"] for row in samples} == {*SITES, "compound", "all"}
     assert set(CLASSES.values()) < set(samples[0])
     parcels = cells(page, ".parcels table")
     assert [row["Parcel"] for row in parcels] == PARCELS

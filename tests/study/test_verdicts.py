@@ -1,4 +1,4 @@
-"""The answer for a new site, and whether it is the brain. The benchmarks measure these at length."""
+"""The answer for a new site, and whether it is the brain. Benchmarks measure these at length."""
 
 from dataclasses import replace
 

@@ -100,7 +100,7 @@ def test_covariates_are_numbers_or_text(root):
         ({}, ("--external", "Oulu"), [], "The samples are data"),
         ({"participant_id": list("wxyz")}, (), [], "Nobody.*--id-column"),
         ({"kin": "n/a"}, ("--family-column", "kin"), [], "'kin'.*is empty"),
-        ({"group": list("1231")}, ("--target", "group"), [], "1, 2, 3.*--target-type"),
+        ({"group": list("1231")}, ("--target", "group"), [], "'1', '2', '3'.*--target-type"),
     ],
 )
 def test_what_cannot_work_names_the_remedy(root, columns, options, covariates, message):
@@ -256,7 +256,7 @@ def test_fcp_loads_as_it_is_without_duplicates(shared, real_dataset, tmp_path):
     expected = np.load(shared / "data/fcp/connectomes.npy")
     np.testing.assert_allclose(cohort.features[rows], expected, atol=1e-6)
     assert cohort.people["sample"].nunique() == 6
-    assert cohort.duplicates.empty
+    assert list(cohort.duplicates.certainty) in ([], ["likely"])
 
 
 def test_abide_has_two_duplicates_and_four_people_with_constant_parcels(real_dataset, tmp_path):

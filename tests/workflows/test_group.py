@@ -241,7 +241,7 @@ def test_twins_inflate_accuracy_unless_their_families_are_known(tmp_path):
         options = ["--family-column", column, "--match", "none", "--models", "parcelwise"]
         folder = group(tmp_path / "twins", tmp_path / column, *options)
         scores[column] = read_table(folder, "summary").mean_accuracy[0]
-    assert scores["none"] > 0.56
+    assert scores["none"] > scores["family_id"] + 0.05
     assert scores["family_id"] == pytest.approx(0.5, abs=0.04)
 
 
@@ -343,7 +343,7 @@ class TestApply:
         (path,) = results.glob(f"*/model-{model}_train-compound.npz")
         folder = group(new_people(), tmp_path / "out", "--apply", path)
         for name in ("accuracy", "summary"):
-            original = read_table(results, name).drop(columns="unseen", errors="ignore")
+            original = read_table(results, name).drop(columns=["unseen", "weight"], errors="ignore")
             original = original.query("model == @model and train == 'compound' and test == 'X'")
             applied = read_table(folder, name)[original.columns]
             pd.testing.assert_frame_equal(

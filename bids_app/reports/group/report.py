@@ -112,7 +112,7 @@ class StudyView:
         table = table[(table["panel"] != "") & (table["n"] >= FEWEST_TO_QUOTE)].sort_values(
             "test", kind="stable"
         )
-        titles = [title for title, rows in panels.items() if rows.any()]
+        titles = [title for title in panels if any(table["panel"] == title)]
         factor = self._results.metric.factor
         figures = (
             charts.forest(
