@@ -6,7 +6,7 @@ import sys
 
 NAMES = (
     *("training", "training_limits", "extraction", "loading", "gray_matter", "interface"),
-    *("ridge", "whole_brain", "calibration", "study", "consortium", "memory"),
+    *("ridge", "whole_brain", "calibration", "study", "sites", "consortium", "memory", "readers"),
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -6,6 +6,7 @@ import pytest
 
 from bids_app import defaults, resources
 from bids_app.cli.options import read_options
+from bids_app.cli.parser import build_parser
 from bids_app.study.designs.designs import DESIGNS
 
 
@@ -19,6 +20,13 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "--sample-column" in done.stdout and "argparse" in imported
     assert not imported & {"numpy", "pandas", "rich", "nipype", "bids"}
+
+
+def test_help_shows_the_everyday_options_and_help_all_the_rest():
+    everyday, everything = command("--help").stdout, command("--help-all").stdout
+    assert "--target" in everyday and "--inner-folds" not in everyday
+    assert len(everyday.splitlines()) < len(everything.splitlines()) / 2
+    assert all(action.option_strings[-1] in everything for action in build_parser()._actions[3:])
 
 
 @pytest.mark.parametrize(

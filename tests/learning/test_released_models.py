@@ -1,7 +1,7 @@
 """Every release must open the files of earlier formats, and predict as they did.
 
-Version 1 is spelt out here, without the product's writer, and so is what its arrays mean. Never
-change it: for a new format version, add another.
+Each version is spelt out here, without the product's writer, and so is what its arrays mean. Never
+change one: for a new format version, add another.
 """
 
 import json
@@ -94,7 +94,7 @@ def gray_matter_rbf():
 VERSION_1 = [parcelwise, whole_brain, gray_matter_linear, gray_matter_rbf]
 
 
-def load_version_1(folder, name, fitted):
+def load_spelt_out(folder, name, fitted, version=1):
     arrays = {f"model/{key}": value for key, value in (SHARED | fitted).items()}
     arrays |= {"cv_accuracy": np.empty(0), "top_units": np.empty(0, int)}
     space = {"kind": "connectome", "parcels": list("abcdef"), "networks": [""] * 6}
@@ -103,7 +103,7 @@ def load_version_1(folder, name, fitted):
         arrays |= {"space/image": np.ones((1, 3, 5), bool), "space/affine": np.eye(4)}
     header = {
         "format": "parcelwise-model",
-        "format_version": 1,
+        "format_version": version,
         "written_by": "0.1.0",
         "model": name,
         "arrays": sorted(arrays),
@@ -127,7 +127,7 @@ def load_version_1(folder, name, fitted):
 @pytest.mark.parametrize("kind", VERSION_1)
 def test_a_version_1_model_predicts_as_it_did(tmp_path, kind):
     name, arrays, expected = kind()
-    model = load_version_1(tmp_path, name, arrays)
+    model = load_spelt_out(tmp_path, name, arrays)
     decisions = model.decision_function(EDGES, AGE)
     np.testing.assert_allclose(decisions, expected, atol=1e-4)
     assert model.predict(EDGES, AGE).tolist() == CLASSES[(expected > 0).astype(int)].tolist()
@@ -135,3 +135,19 @@ def test_a_version_1_model_predicts_as_it_did(tmp_path, kind):
     assert model.description_.describes(model)
     if "calibration_slope" in arrays:
         np.testing.assert_allclose(model.probabilities(decisions), expit(SLOPE * expected), 1e-3)
+
+
+def test_version_2_ridge_models_predict_as_they_did(tmp_path):
+    terms, third = np.array([INTERCEPT, 0.01]), [1, 5, 9, 10, 11]
+    by_age = INTERCEPT + 0.01 * AGE.clip(20, 60)
+    logs = [squareform(logm(0.6 * squareform(row) + np.eye(6)), checks=False) for row in EDGES]
+    arrays = {"kind": "connectome", "alpha": 1.0, "weights": [WEIGHTS], "on_terms": [terms]}
+    arrays |= {"calibration_slope": 1.0, "pattern": MEANS}
+    model = load_spelt_out(tmp_path, "whole-brain", arrays, version=2)
+    expected = (logs - MEANS) @ WEIGHTS + by_age
+    np.testing.assert_allclose(model.decision_function(EDGES, AGE), expected, atol=1e-4)
+
+    arrays = {"parcels": [2], "alphas": [1.0], "means": [MEANS[third]], "on_terms": [[terms]]}
+    model = load_spelt_out(tmp_path, "parcelwise-ridge", arrays | {"weights": [[WEIGHTS[:5]]]}, 2)
+    expected = (EDGES - MEANS)[:, third] @ WEIGHTS[:5] + by_age
+    np.testing.assert_allclose(model.decision_function(EDGES, AGE)[:, 0], expected, atol=1e-4)

@@ -105,7 +105,9 @@ def test_three_classes_and_numbers_score_as_in_scikit_learn_and_scipy():
         metrics.balanced_accuracy_score(labels, outputs[0].argmax(axis=1))
     )
     assert scores.by_unit["auc"][0] == pytest.approx(
-        metrics.roc_auc_score(np.eye(3)[labels], outputs[0], sample_weight=1 / np.bincount(labels)[labels])
+        metrics.roc_auc_score(
+            np.eye(3)[labels], outputs[0], sample_weight=1 / np.bincount(labels)[labels]
+        )
     )
     truth, guess, number = outputs[0, :, 0], outputs[0, :, :2].sum(axis=1), Continuous("y")
     scores = number.score(guess[None], people_of(truth, target=number), np.array([0]))

@@ -40,15 +40,15 @@ def within_memory(study: Study, fits: Sequence[Fit]) -> int:
     settings, features = study.settings, study.cohort.features
     needs = [fit.model.memory(fit.split, features.shape[1]) for fit in fits]
     kept = resident_bytes(features) + sum(map(_result_bytes, fits)) + sum(n.fitted for n in needs)
-    threads = settings.nprocs
+    threads, totals = settings.nprocs, {}
     for fit, need in zip(fits, needs, strict=True):
         tested = max(map(len, fit.split.tests.values()), default=0)
         held = kept + fit.model.embedding_bytes(features) + need.held
-        what = f"{fit.model.name} on {len(fit.split):,} people"
-        require_memory(
-            held + max(need.per_task, _test_bytes(tested, fit.model, study)), what, settings
-        )
+        total = held + max(need.per_task, _test_bytes(tested, fit.model, study))
+        totals[total] = f"{fit.model.name} on {len(fit.split):,} people"
         threads = min(threads, (settings.mem_mb * MB - LIBRARY_BYTES - held) // need.per_task)
+    if totals:  # only the largest, so that the figure in a refusal is enough
+        require_memory(*max(totals.items()), settings)
     if threads < settings.nprocs:
         logger.info("Using %d of %d CPUs, to stay within --mem-mb.", threads, settings.nprocs)
     return int(threads)
