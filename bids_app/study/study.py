@@ -44,7 +44,7 @@ class Study:
 
     def _model(self, name: str) -> Model:
         model = self.own[name] if name in self.own else resolve(MODELS[name])()
-        if not isinstance(model, Estimator):
+        if not isinstance(model, Model):
             return OwnModel(name, model)
         if why := _unsuited(type(model), self.settings.features, self.cohort.target):
             raise UsageError(f"The model {name} {why}.")
