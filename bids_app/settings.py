@@ -105,9 +105,7 @@ class StudySettings(RunSettings):
     confounds: tuple[str, ...] | None = None
     extrapolate_confounds: bool = False
     match: tuple[str, ...] | None = None
-    match_everywhere: bool = (
-        False  # as it was asked for; the default holds only for the paper's sets
-    )
+    match_everywhere: bool = False  # if it was asked for; by default, only in the paper's sets
     target_type: str | None = None
     age_caliper: float = defaults.AGE_CALIPER
     folds: int = defaults.FOLDS

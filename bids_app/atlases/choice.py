@@ -107,9 +107,8 @@ def _prepared_image(space: str) -> Path:
     if not path.exists():
         raise MissingInput(
             f"The default atlas has not been prepared for {space} in {folder}, and each space "
-            "needs its own. Run "
-            f"`parcelwise-atlas --space {space}` once: it downloads the atlas and shows its terms "
-            f"of use. Without a network, run `parcelwise-atlas DIR` elsewhere and set "
+            f"needs its own. Run `parcelwise-atlas --space {space}` once: it downloads the atlas "
+            "and shows its terms of use. Without a network, run `parcelwise-atlas DIR` elsewhere and set "
             f"{FOLDER_VARIABLE}=DIR here. Or give your own atlas with --atlas FILE."
         )
     return path

@@ -243,8 +243,7 @@ COLUMNS: dict[str, dict[str, str]] = {
     "balance": {
         "sample": "The sample's name, or `holdout`, which is counted apart.",
         "measure": "age, mean_fd, tiv or missing_fraction, among the matched or external people. "
-        "It is "
-        "given only where each class has five.",
+        "It is given only where each class has five.",
         "mean_{each}": "Its mean in {each} people.",
         "standardized_difference": "Of two classes, {1} minus {0}, over the pooled standard "
         "deviation.",

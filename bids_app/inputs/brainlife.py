@@ -86,9 +86,8 @@ def stage_derivatives(config: Config, folder: Path) -> None:
                 "participant tasks."
             )
         description = read_json_object(output / "dataset_description.json")
-        description.pop(
-            "DatasetLinks", None
-        )  # to one task's scans, among which the others' are not
+        # The link is to one task's scans, among which the others' are not.
+        description.pop("DatasetLinks", None)
         write_json(folder / "dataset_description.json", description)
         patterns = ("atlas-*", "tpl-*/*", "sub-*/**/*.*")
         for path in sorted(path for pattern in patterns for path in output.glob(pattern)):

@@ -247,8 +247,7 @@ def _as_split(
     if model.needs_two_classes and len(classes) > 2:
         raise InputError(
             "Only binary classification is supported. y must have two classes, got "
-            f"{len(classes)}: "
-            f"{classes[:5].tolist()}."
+            f"{len(classes)}: {classes[:5].tolist()}."
         )
     target = recorded_target("y", classes.tolist())
     labels, families = target.encode(pd.Series(values)), validation.as_groups(groups, n_people)

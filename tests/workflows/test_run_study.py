@@ -1,5 +1,7 @@
 """`run_study` on arrays, against the command."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,3 +124,19 @@ def test_bad_input_names_the_cause(change, message, study):
     features, people, options = change(*study)
     with pytest.raises(InputError, match=message):
         run_study(features, people, **options)
+
+
+def test_results_of_0_1_0_open(study, tmp_path):
+    results = run_study(*study, models=["parcelwise"], skip_reports=True, **QUICK)
+    results.save(tmp_path)
+    for name in ("generalization", "confounds", "learning_curve", "subgroups"):
+        (tmp_path / f"{name}.tsv").unlink()
+    summary = pd.read_table(tmp_path / "summary.tsv")
+    added = ["metric", "score", "p_beyond_confounds", "above_chance", "weight", "mae", "r2"]
+    summary.drop(columns=added).to_csv(tmp_path / "summary.tsv", sep="\t", index=False, na_rep="n/a")
+    record = json.loads((tmp_path / "settings.json").read_text())
+    del record["target_type"], record["methods"], record["warnings"]
+    (tmp_path / "settings.json").write_text(json.dumps(record))
+    loaded = Results.load(tmp_path)
+    np.testing.assert_array_equal(loaded.scores.score, summary.top10_accuracy)
+    assert loaded.headlines.train.item() == "compound" and loaded.tables["generalization"].empty

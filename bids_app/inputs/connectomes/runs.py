@@ -152,10 +152,8 @@ def choose_tables(
 def _tables(folder: Path, scans: ScanSelection) -> Iterator[RunTable]:
     for person in person_folders(folder, scans):
         usual = [person / "func", *sorted(person.glob("ses-*/func"))]
-        for func in [
-            *usual,
-            *(task for own in usual for task in sorted(own.glob("task-*/"))),
-        ]:  # HALFpipe's
+        of_halfpipe = [task for own in usual for task in sorted(own.glob("task-*/"))]
+        for func in usual + of_halfpipe:
             for name in sorted(os.listdir(func)) if func.is_dir() else ():  # noqa: PTH208
                 match, measure = TABLE_NAME.fullmatch(name), MEASURE.search(name)
                 if match and (not measure or measure[1].lower() in ("pearsoncorrelation", "mean")):

@@ -116,9 +116,8 @@ def _source(
         and not only_numbered(header)
         and len(header) == len(atlas.names)
     ):
-        atlas = replace(
-            atlas, names=header, networks=networks_from_names(header)
-        )  # it had no table
+        # The atlas had no table.
+        atlas = replace(atlas, names=header, networks=networks_from_names(header))
     names = _names_for_numbers(header, atlas) if atlas else {}
     parcels = tuple(names.get(column, column) for column in header)
     if atlas and parcel_positions(parcels, atlas.names) is None:

@@ -66,9 +66,8 @@ def read_rows(
                 _store(result, *entries[position])
             yield position, result, False
     if parallel.n_jobs > 1:
-        get_reusable_executor(
-            reuse=True
-        ).shutdown()  # idle workers would keep their memory for minutes
+        # Idle workers would keep their memory for minutes.
+        get_reusable_executor(reuse=True).shutdown()
 
 
 def _read_some(

@@ -21,7 +21,7 @@ class PersonFeatures:
     constant_parcels: int = 0
     mean_fd: float = math.nan
     tiv: float = math.nan
-    scales: str = ""  # of their matrices, by the letters of `connectome_tables.Scale`
+    scales: str = ""  # of their matrices, by the letters of `connectomes.tables.Scale`
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

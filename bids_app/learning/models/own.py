@@ -34,8 +34,7 @@ class OwnModel(Model):
         ):
             raise InputError(
                 f"The model {name} is not a scikit-learn estimator, but {estimator!r:.100}. Give "
-                "an "
-                "instance, such as LogisticRegression()."
+                "an instance, such as LogisticRegression()."
             )
         self._seed, self._extrapolate = 0, False
         self._fingerprint = fingerprint(estimator)  # now, before any of its code has run

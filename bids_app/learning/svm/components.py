@@ -75,7 +75,7 @@ class ComponentSplit:
         test: np.ndarray,
         extrapolate: bool,
     ) -> Self:
-        """Solution the PCA on the people in the mask `train`, and project those in `test`."""
+        """Fit the PCA on the people in the mask `train`, and project those in `test`."""
         trained, tested = np.flatnonzero(train), np.flatnonzero(test)
         people = np.r_[trained, tested]
         scores = component_gram(

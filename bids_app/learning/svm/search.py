@@ -83,7 +83,7 @@ class GramSearch:
         return choices[winner], float(scores[winner])
 
     def fit(self, choice: Candidate, train: np.ndarray | None = None) -> Solution:
-        """Solution on the people in the mask `train` (everyone), and decide on the others."""
+        """Fit on the people in the mask `train` (everyone), and decide on the others."""
         folds = np.ones(len(self.labels), dtype=bool) if train is None else train
         decisions, coefficients, intercepts, scale = self.fit_splits(
             self.labels[None], folds, 1, [choice]

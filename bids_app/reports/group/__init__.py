@@ -1,1 +1,1 @@
-"""The group report. It shows `Layout`, and decides nothing."""
+"""The group report. It shows `Results`, and decides nothing."""

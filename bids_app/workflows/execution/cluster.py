@@ -114,6 +114,5 @@ def _run(item: int, share: np.ndarray, plugin: str) -> tuple[int, Arrays]:
             "A Dask worker has other versions of parcelwise or its libraries than this command. "
             "Start the workers from the same image or environment."
         )
-    return item, _unpickled(task)(
-        item, np.array(share)
-    )  # a copy, as what was received is read-only
+    # A copy, as what was received is read-only.
+    return item, _unpickled(task)(item, np.array(share))

@@ -91,8 +91,8 @@ class Census:
                 raise InputError(
                     f"The model knows {name} as {' or '.join(model.classes)}, but there is also "
                     f"{', '.join(sorted(set(found.classes) - set(model.classes)))}. Spell "
-                    "the classes as "
-                    f"the model does, or choose among them with --keep {name}=A {name}=B."
+                    "the classes as the model does, or choose among them with "
+                    f"--keep {name}=A {name}=B."
                 )
         else:
             target = choose_target(name, values, self._settings.target_type)
