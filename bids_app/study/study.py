@@ -1,11 +1,10 @@
 """A study: who is in it, what is asked, and of which models."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from bids_app.errors import UsageError
-from bids_app.formats.text_tables import column_key
 from bids_app.learning.estimator import Estimator
 from bids_app.learning.model import Model
 from bids_app.learning.models.own import OwnModel
@@ -51,16 +50,16 @@ class Study:
         return model
 
 
-def with_defaults(settings: Settings, training_samples: int, target: Target) -> Settings:
+def with_defaults(
+    settings: Settings, training_samples: int, target: Target, is_target: Callable[[str], bool]
+) -> Settings:
     """Fill in the design, the confounds, the matching and the models, as the kind's paper did."""
     kind = resolve(FEATURE_KINDS[settings.features])
     design = settings.design or (
         kind.design_for_one_sample if training_samples == 1 else "cross-sample"
     )
-    if column_key(target.name) in map(
-        column_key, (*(settings.confounds or ()), *(settings.match or ()))
-    ):
-        raise UsageError(f"{target.name} is the target, so take it out of --confounds and --match.")
+    for name in filter(is_target, (*(settings.confounds or ()), *(settings.match or ()))):
+        raise UsageError(f"{name} is the target, so take it out of --confounds and --match.")
     if settings.match and not target.is_binary:
         raise UsageError(
             f"--match pairs people of two classes, which {target.name} does not have. Use "
@@ -68,7 +67,7 @@ def with_defaults(settings: Settings, training_samples: int, target: Target) -> 
         )
 
     def chosen(given: tuple[str, ...] | None, usual: tuple[str, ...]) -> tuple[str, ...]:
-        others = tuple(name for name in usual if name != column_key(target.name))
+        others = tuple(name for name in usual if not is_target(name))
         return others if given is None else given
 
     return replace(

@@ -50,7 +50,10 @@ def plan(*samples, external=(), duplicates=(), **options):
     )
     settings = StudySettings(nprocs=1, mem_mb=1, datasets=(), **options)
     design = Plan(
-        Study(cohort, with_defaults(settings, len(samples) - len(external), cohort.target))
+        Study(
+            cohort,
+            with_defaults(settings, len(samples) - len(external), cohort.target, lambda _: False),
+        )
     )
     splits = list(DESIGNS[design.settings.design](design))
     design.explain_absences(splits)

@@ -132,11 +132,28 @@ def test_results_of_0_1_0_open(study, tmp_path):
     for name in ("generalization", "confounds", "learning_curve", "subgroups"):
         (tmp_path / f"{name}.tsv").unlink()
     summary = pd.read_table(tmp_path / "summary.tsv")
-    added = ["metric", "score", "p_beyond_confounds", "above_chance", "weight", "mae", "r2"]
-    summary.drop(columns=added).to_csv(tmp_path / "summary.tsv", sep="\t", index=False, na_rep="n/a")
+    added = ["metric", "score", "p_beyond_confounds", "above_chance", "weight"]
+    summary.drop(columns=added).to_csv(
+        tmp_path / "summary.tsv", sep="\t", index=False, na_rep="n/a"
+    )
     record = json.loads((tmp_path / "settings.json").read_text())
     del record["target_type"], record["methods"], record["warnings"]
     (tmp_path / "settings.json").write_text(json.dumps(record))
     loaded = Results.load(tmp_path)
     np.testing.assert_array_equal(loaded.scores.score, summary.top10_accuracy)
     assert loaded.headlines.train.item() == "compound" and loaded.tables["generalization"].empty
+
+
+@pytest.mark.parametrize("name", ["AGE_AT_SCAN", "months_lived"])
+def test_age_under_another_name_is_not_its_own_confound(name, study):
+    edges, people = study
+    options = QUICK | {"models": ["whole-brain"]}
+    expected = run_study(edges, people, target="age", **options).headlines.iloc[0]
+    people = people.assign(**{name: people.age * (12 if name == "months_lived" else 1)})
+    people = people.drop(columns="age") if name == "AGE_AT_SCAN" else people
+    results = run_study(edges, people, target=name, **options)
+    found = results.headlines.iloc[0]
+    assert found.score == pytest.approx(expected.score, abs=1e-4) and found.score > 0.1
+    assert "age" not in {*results.tables["confounds"].confound, *results.baselines.baseline}
+    with pytest.raises(InputError, match="age is the target"):
+        run_study(edges, people, target=name, confounds=["age"], **options)

@@ -15,6 +15,7 @@ from bids_app.learning.split import People
 from bids_app.targets.target import Target
 
 DUPLICATE_COLUMNS = ("first", "second", "similarity", "certainty")
+SAME_AS_TARGET = 0.99  # R²
 Levels = Mapping[str, tuple[str, ...]]
 
 
@@ -86,11 +87,7 @@ class Cohort:
         return {}
 
     def is_target(self, column: pd.Series) -> bool:
-        """Whether a column is the target, under its own name or another."""
-        labels = self.people["label"]
-        return column_key(str(column.name)) == column_key(self.target.name) or (
-            labels.dtype == column.dtype == float and np.allclose(labels, column, equal_nan=True)
-        )
+        return is_target(column, self.people["label"], self.target)
 
     @cached_property
     def lacking(self) -> np.ndarray:
@@ -113,6 +110,16 @@ class Cohort:
         return np.all(
             [lacking[strata == one].mean(axis=0) <= 0.5 for one in np.unique(strata)], axis=0
         )
+
+
+def is_target(column: pd.Series, labels: pd.Series, target: Target) -> bool:
+    """Whether a column is the target, also under another name, rounded or in other units."""
+    if column_key(str(column.name)) == column_key(target.name):
+        return True
+    if not labels.dtype == column.dtype == float:
+        return False
+    both = pd.concat([column, labels], axis=1).dropna()
+    return len(both) > 2 and both.corr().iloc[0, 1] ** 2 > SAME_AS_TARGET
 
 
 def lacking_parcels(edges: np.ndarray) -> np.ndarray:

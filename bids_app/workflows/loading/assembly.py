@@ -13,7 +13,7 @@ from scipy.linalg import orth
 from bids_app.errors import InputError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.learning.cleaning import centre
-from bids_app.study.cohort.cohort import DUPLICATE_COLUMNS, Cohort
+from bids_app.study.cohort.cohort import DUPLICATE_COLUMNS, SAME_AS_TARGET, Cohort
 from bids_app.study.cohort.duplicates import find_duplicates, number_families
 from bids_app.study.cohort.inclusion import reasons_from_features, require_anyone
 from bids_app.study.cohort.lookalikes import find_lookalikes
@@ -26,7 +26,6 @@ PEOPLE_COLUMNS = [
 ]
 
 
-SAME_AS_TARGET = 0.99  # R²
 TWICE = {
     "certain": "Pairs of ids with the same scan: {}. Each is used once.",
     "likely": "Pairs of ids that look like one person, or close relatives: {}. Each pair stays on "

@@ -13,6 +13,7 @@ from bids_app.inputs.phenotypes.values import code, numbers_or_text
 from bids_app.learning.saving import ModelDescription
 from bids_app.settings import StudySettings
 from bids_app.study.cohort import inclusion
+from bids_app.study.cohort.cohort import is_target
 from bids_app.study.cohort.comparability import SEX, common_target, compare_classes
 from bids_app.study.cohort.inclusion import (
     external_samples,
@@ -70,7 +71,11 @@ class Census:
         # The number of samples decides the design, and so which columns people must have.
         samples = set(self.people["sample"][self.people["reason"] == ""]).difference(self.external)
         self.target = self._read_target(target_name)
-        self.settings = settings if model else with_defaults(settings, len(samples), self.target)
+        self.settings = (
+            settings
+            if model
+            else with_defaults(settings, len(samples), self.target, self._is_target)
+        )
         self._covariates = covariate_names(self.settings)
         self.require_values(measured=False)
         require_anyone(self.people["reason"], "the study")
@@ -99,6 +104,11 @@ class Census:
         self.warnings += compare_classes(values, target)
         self.people["label"] = target.parse(self.people["label"])
         return target
+
+    def _is_target(self, name: str) -> bool:
+        included = self.people["reason"] == ""
+        column = self._values(name)[included].rename(name)
+        return is_target(column, self.people["label"][included], self.target)
 
     def _name_sites(self) -> set[str]:
         """Add `stratum`: the sample, split by its sites. Return the datasets that have such."""
