@@ -109,6 +109,7 @@ def _prepared_image(space: str) -> Path:
             f"The default atlas has not been prepared for {space} in {folder}, and each space "
             f"needs its own. Run `parcelwise-atlas --space {space}` once: it downloads the atlas "
             "and shows its terms of use. Without a network, run `parcelwise-atlas DIR` "
-            f"elsewhere and set {FOLDER_VARIABLE}=DIR here. Or give your own atlas with --atlas FILE."
+            f"elsewhere and set {FOLDER_VARIABLE}=DIR here. Or give your own atlas with "
+            "--atlas FILE."
         )
     return path

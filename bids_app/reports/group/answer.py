@@ -148,6 +148,7 @@ class Answer:
             f"{capital(self._where(row))}, {self._subject(row)} predicted {target.name} with "
             f"{metric.named(row.score)} ({'; '.join(filter(None, details))})."
         )
+        yield self._verdict(row)
         if results.record["design"] == "apply":
             yield "That holds only if it was trained on none of these people."
         if pd.notna(row.new_low):
@@ -157,7 +158,7 @@ class Answer:
             )
         elif row.samples:
             yield (
-                f"That is for {'this sample' if row.samples == 1 else 'these samples'}: a range "
+                f"The score is for {'this sample' if row.samples == 1 else 'these samples'}: a range "
                 "for a new site takes at least three."
             )
         else:
@@ -166,7 +167,6 @@ class Answer:
                     "The interval is for the mean score of models trained on that many such people."
                 )
             yield f"How it does at a new site is unknown: {self._remedy()}."
-        yield self._verdict(row)
 
     def _in_short(self, row: Any) -> str:
         if row.n < FEWEST_TO_QUOTE:
@@ -229,7 +229,12 @@ class Answer:
             )
         table = self.results.tables["confounds"]
         names = table["confound"][table["model"] == row.model].replace(CONFOUNDS).unique()
-        measured = listing(["the site", *names])
+        has_sites = self.results.tables["participants"]["sample"].nunique() > 1 or any(
+            dataset.get("site_columns") for dataset in self.results.record["datasets"]
+        )
+        measured = listing([*["the site"] * has_sites, *names])
+        if row.above_chance and not measured:
+            return "That is above chance, but no confound was known."
         if row.above_chance:
             return (
                 f"That is above chance, and more than {measured} can explain "
@@ -240,7 +245,7 @@ class Answer:
         )
         if not beats_shuffling:
             return "That is not clearly above chance."
-        if row.p_beyond_confounds >= ALPHA:
+        if measured and row.p_beyond_confounds >= ALPHA:
             return (
                 f"It may not be the brain: {measured} could explain that much "
                 f"({p_text(row.p_beyond_confounds)})."
