@@ -26,6 +26,7 @@ def results(**rows):
         "models": ["whole-brain"],
         "samples": ["A", "B"],
         "external": [],
+        "datasets": [],
         "settings": {"match": ["age"], "leave_one_sample_out": False},
         "training_sets": [
             {"name": name, "kind": "single", "n": 50, "samples": [name]} for name in "AB"

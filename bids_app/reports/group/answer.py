@@ -229,8 +229,9 @@ class Answer:
             )
         table = self.results.tables["confounds"]
         names = table["confound"][table["model"] == row.model].replace(CONFOUNDS).unique()
-        has_sites = self.results.tables["participants"]["sample"].nunique() > 1 or any(
-            dataset.get("site_columns") for dataset in self.results.record["datasets"]
+        record = self.results.record
+        has_sites = len(record["samples"] + record["external"]) > 1 or any(
+            dataset.get("site_columns") for dataset in record["datasets"]
         )
         measured = listing([*["the site"] * has_sites, *names])
         if row.above_chance and not measured:
