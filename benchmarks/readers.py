@@ -60,7 +60,9 @@ def _tables(folder: Path, values: np.ndarray) -> Iterator[Case]:
     table = pd.DataFrame(values.round(4)).add_prefix("region").rename_axis("participant_id")
     text, workbook = folder / "table.csv", folder / "table.xlsx"
     table.to_csv(text)
-    yield "Table", partial(read_user_table, text), "pandas.read_csv", partial(pd.read_csv, text)
+    # As text, since ids, codes and decimal commas are told apart later, column by column.
+    as_text = partial(pd.read_csv, text, dtype=object, na_filter=False)
+    yield "Table, as text", partial(read_user_table, text), "pandas.read_csv", as_text
     table.iloc[:, :20].to_excel(workbook)
     theirs = partial(pd.read_excel, workbook, engine="calamine")
     yield (

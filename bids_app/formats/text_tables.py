@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import pandas as pd
 from python_calamine import CalamineError
 
@@ -18,7 +19,7 @@ from bids_app.errors import InputError, MissingInput
 MAX_TABLE_MB = 64
 MAX_SHEET_MB = 256
 SEPARATORS = "\t;,|"
-HEADER_SEARCH_ROWS = 50
+HEADER_SEARCH_ROWS, HEADER_SEARCH_CHARACTERS = 50, 2**21
 MISSING = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "#n/a", "<na>", "-", ".", "?"})
 
 UNFETCHED = re.compile(r"\S*annex/objects/\S+\s*$|version https://git-lfs")
@@ -37,8 +38,9 @@ def read_user_table(
     Different columns of one name are refused if they are expected or `all_used`, else numbered.
     """
     (_, header), *body = read_rows(path, expected)
+    rows = [cells + [""] * (len(header) - len(cells)) for _, cells in body]
     table = pd.DataFrame(
-        [cells + [""] * (len(header) - len(cells)) for _, cells in body],
+        np.array(rows, object).reshape(len(body), len(header)),
         index=[line for line, _ in body],
         columns=[name or f"column {number}" for number, name in enumerate(header, 1)],
         dtype=object,
@@ -49,7 +51,7 @@ def read_user_table(
 def read_rows(path: Path, expected: Sequence[str] = ()) -> list[Row]:
     """Return the header and the rows below it, none of which is longer."""
     text = _read_workbook(path) if path.suffix.lower() == ".xlsx" else read_text(path)
-    text = unicodedata.normalize("NFC", INVISIBLE.sub("", text))
+    text = text if text.isascii() else unicodedata.normalize("NFC", INVISIBLE.sub("", text))
     separator, header_line = _locate_header(text, {column_key(name) for name in expected})
     try:
         rows = [row for row in _rows(text, separator, strict=True) if row[0] >= header_line]
@@ -146,7 +148,7 @@ def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
     last_line = 0
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
+            cells = list(map(str.strip, raw))
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -160,8 +162,9 @@ def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
 def _locate_header(text: str, expected: set[str]) -> tuple[str, int]:
     """Pick the row with the most expected names, or else the first as wide as most rows are."""
     best, choice = (-1, False, False), (SEPARATORS[0], 1)
+    head = text[:HEADER_SEARCH_CHARACTERS]
     for separator in SEPARATORS:
-        rows = list(islice(_rows(text, separator, strict=False), HEADER_SEARCH_ROWS))
+        rows = list(islice(_rows(head, separator, strict=False), HEADER_SEARCH_ROWS))
         widths = Counter(len(cells) for _, cells in rows)
         usual_width = max(widths, key=lambda width: (widths[width], width), default=0)
         for line, cells in rows:
@@ -173,6 +176,8 @@ def _locate_header(text: str, expected: set[str]) -> tuple[str, int]:
 
 
 def _without_repeated_columns(table: pd.DataFrame, path: Path, used: Sequence[str]) -> pd.DataFrame:
+    if table.columns.is_unique:
+        return table
     names = table.columns.to_numpy(object, copy=True)
     for name in table.columns[table.columns.duplicated()].unique():
         if (table[name].nunique(axis="columns") > 1).any():

@@ -46,9 +46,10 @@ class Runner:
         A study's runner stores the results, and may send the tasks to a cluster. So a task is a
         `partial` of a module's function, whose result depends only on the item, the model, the
         training people and what is `given`. `progress` is this call's part of the whole step.
-        Tasks that must stay `here` can be any function, and never go to a cluster.
+        Tasks that must stay `here` can be any function. They run in the calling thread, from which
+        alone the BLAS threads can be raised, and set those themselves.
         """
-        results = dict(self.completed(task, items, share))
+        results = dict((InOrder(1) if here else self).completed(task, items, share))
         return [results[item] for item in items]
 
     def completed(

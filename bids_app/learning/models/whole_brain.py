@@ -105,10 +105,10 @@ class WholeBrainBase(Estimator):
 
     def train(self, features: np.ndarray, training: Split, runner: Runner) -> CrossValidation:
         def solve(item: int, _: np.ndarray) -> Arrays:
-            with threadpool_limits(runner.n_jobs if len(training) >= _PEOPLE_FOR_THREADS else 1):
-                return self._solve(features, training)
+            return self._solve(features, training)
 
-        (found,) = runner.map(solve, [0], here=True)
+        with _blas_threads(training, runner):
+            (found,) = runner.map(solve, [0], here=True)
         self._record_fit(features, training)
         self.alpha_, self._slope = float(found["alpha"]), 1.0
         self._means, self._weights, self._on_terms = (
@@ -156,7 +156,8 @@ class WholeBrainBase(Estimator):
             ]
             return {"scores": np.concatenate(scores)}
 
-        return runner.map(permute, [0], given=[labels], here=True)[0]["scores"][None]
+        with _blas_threads(split, runner):
+            return runner.map(permute, [0], given=[labels], here=True)[0]["scores"][None]
 
     def draws(self, features: np.ndarray, everyone: Split) -> Callable[..., np.ndarray]:
         return Draws(features, everyone, self._kind.has_mixed_units).outputs
@@ -385,3 +386,7 @@ def _from_format_1(arrays: Arrays) -> Arrays:
     intercept = stored(arrays, "intercept") - on_confounds @ cleaning.confound_means
     own = {"weights": weights[None], "on_terms": np.append(intercept, on_confounds)[None]}
     return arrays | own | {"kind": np.array("connectome"), "alpha": np.array(0.0)}
+
+
+def _blas_threads(split: Split, runner: Runner) -> threadpool_limits:
+    return threadpool_limits(runner.n_jobs if len(split) >= _PEOPLE_FOR_THREADS else 1)

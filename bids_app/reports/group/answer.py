@@ -158,7 +158,8 @@ class Answer:
             )
         elif row.samples:
             yield (
-                f"The score is for {'this sample' if row.samples == 1 else 'these samples'}: a range "
+                f"The score is for {'this sample' if row.samples == 1 else 'these samples'}: "
+                "a range "
                 "for a new site takes at least three."
             )
         else:

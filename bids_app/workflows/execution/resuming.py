@@ -16,7 +16,7 @@ import numpy as np
 from bids_app.errors import UsageError
 from bids_app.formats import checksums
 from bids_app.formats.files import atomic
-from bids_app.learning.runner import Arrays, Runner, Share, Task, no_features
+from bids_app.learning.runner import Arrays, InOrder, Runner, Share, Task, no_features
 from bids_app.learning.split import People
 from bids_app.progress import Advance, progress
 from bids_app.study.fitting import Fit
@@ -70,7 +70,7 @@ class ResumingRunner(Runner):
         amount = progress * self._cost / max(len(items), 1)
         self._advance(amount * len(results), reused=True)
         if pending := [item for item in items if item not in results]:
-            workers = Runner(self.n_jobs) if here else self._workers
+            workers = InOrder(1) if here else self._workers
             for item, result in workers.completed(task, pending, share):
                 if paths:
                     with atomic(paths[item]) as file:
