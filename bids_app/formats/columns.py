@@ -177,7 +177,8 @@ COLUMNS: dict[str, dict[str, str]] = {
         "r2": "Their R².",
         "p_beyond_confounds": BEYOND,
         "above_chance": "True if the score beats chance and goes beyond the confounds, at a "
-        "false discovery rate of 5% over all rows.",
+        "false discovery rate of 5% over all rows. Those that stand for a model without a "
+        "pooled score are judged apart.",
         "weight": "This test's share in generalization.tsv, if it has one.",
     },
     "dice": {

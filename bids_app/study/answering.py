@@ -14,6 +14,7 @@ from bids_app.study.inference.confounding import confound_rows
 from bids_app.study.inference.intervals import above_chance
 from bids_app.study.inference.pooling import own_test, pool, pooled_row, unseen_tests
 from bids_app.study.inference.subgroups import subgroup_table
+from bids_app.study.results import FEWEST_TO_QUOTE
 from bids_app.study.study import Study
 
 
@@ -76,6 +77,26 @@ def answers(
         "confounds": pd.DataFrame(confounding),
         "subgroups": stack(subgroups),
     }
+
+
+def summary_verdicts(
+    summary: pd.DataFrame, evaluations: Sequence[Evaluation], pooled_tests: pd.DataFrame
+) -> np.ndarray:
+    """Judge the rows that stand for a model without a pooled score apart from all the others.
+
+    Those rows are fixed beforehand. Among the thousands of rows of a study with many sites, not
+    even the smallest p-value of a permutation test might pass.
+    """
+    leading = [
+        tuple(test.key.values())
+        for model in set(summary["model"]) - set(pooled_tests["model"])
+        for test in own_test([one for one in evaluations if one.trained.model == model])
+    ]
+    leads = pd.MultiIndex.from_frame(summary[["model", "train", "test"]]).isin(leading)
+    verdicts = np.zeros(len(summary), bool)
+    for family in (leads, ~leads):
+        verdicts[family] = above_chance(summary[family], evaluations[0].trained.target.chance)
+    return verdicts & (summary["n"] >= FEWEST_TO_QUOTE).to_numpy()
 
 
 def has_score(evaluation: Evaluation) -> bool:

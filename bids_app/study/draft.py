@@ -20,13 +20,12 @@ from bids_app.formats.columns import COLUMNS
 from bids_app.formats.tables import Rows, as_declared, gather_rows, stack
 from bids_app.learning.estimator import Estimator
 from bids_app.progress import progress
-from bids_app.study.answering import answers, with_verdicts
+from bids_app.study.answering import answers, summary_verdicts, with_verdicts
 from bids_app.study.cohort.quality import class_balance, motion_tables, parcel_table
 from bids_app.study.cohort.roster import duplicate_table, members, small_samples
 from bids_app.study.evaluation import Evaluation, Trained
 from bids_app.study.fitting import Fit
-from bids_app.study.inference.intervals import above_chance
-from bids_app.study.results import FEWEST_TO_QUOTE, Results
+from bids_app.study.results import Results
 from bids_app.study.score_tables import prediction_rows, score_tables
 from bids_app.study.study import Study
 
@@ -144,9 +143,7 @@ class Draft:
             evaluations = with_verdicts(self.evaluations, self._study, advance)
             tables |= score_tables(evaluations) | answers(evaluations, self.samples, self._study)
         if len(summary := tables["summary"]):
-            summary["above_chance"] = above_chance(summary, cohort.target.chance) & (
-                summary["n"] >= FEWEST_TO_QUOTE
-            )
+            summary["above_chance"] = summary_verdicts(summary, evaluations, tables["weights"])
             tables["summary"] = summary.merge(
                 tables["weights"], "left", ["model", "train", "test"]
             ).astype({"n_outside_range": "Int64"})

@@ -12,12 +12,16 @@ from benchmarks.calibration import study
 from benchmarks.situations import World
 from benchmarks.whole_brain import read_study
 from bids_app import InputError, run_study
+from bids_app.learning.split import People
 from bids_app.reports.group.answer import Answer
 from bids_app.simulation.connectomes import simulate_connectomes
 from bids_app.simulation.people import Site, simulate_people
+from bids_app.study.answering import summary_verdicts
+from bids_app.study.evaluation import Evaluation, Trained
 from bids_app.study.inference.beyond import _Labels
 from bids_app.study.inference.permutations import seatings
 from bids_app.study.inference.pooling import RandomEffects
+from bids_app.targets.classes import Classes
 
 BY_SITE = {"sample_column": "site"}
 QUICK = {"target": "y", "models": ["whole-brain"], "folds": 3, "repeats": 1}
@@ -199,3 +203,16 @@ def test_the_answer_on_all_of_abide(shared):
         "Head motion differs between the classes: it is higher in “autism”"
         in Answer(results).confounds()[0]
     )
+
+
+def test_a_models_own_score_is_not_drowned_by_thousands_of_small_tests():
+    trained = Trained(
+        "svm", "compound", "compound", Classes("y", ("a", "b")), (), np.zeros(1), None
+    )
+    people = People.in_order(np.empty((900, 0)))
+    summary = pd.DataFrame({"test": ["cv", *map(str, range(5000))], "p_beyond_confounds": 0.5})
+    summary = summary.assign(model="svm", train="compound", n=900, score=0.66, ci_low=0.63)
+    summary.loc[:1, "p_beyond_confounds"] = 1 / 2000
+    own = [Evaluation(trained, "cv", people, None)]
+    verdicts = summary_verdicts(summary, own, pd.DataFrame(columns=["model"]))
+    assert list(np.flatnonzero(verdicts)) == [0]
