@@ -26,7 +26,8 @@ def test_help_shows_the_everyday_options_and_help_all_the_rest():
     everyday, everything = command("--help").stdout, command("--help-all").stdout
     assert "--target" in everyday and "--inner-folds" not in everyday
     assert len(everyday.splitlines()) < 0.6 * len(everything.splitlines())
-    assert all(action.option_strings[-1] in everything for action in build_parser()._actions[3:])
+    flags = [flag for action in build_parser()._actions for flag in action.option_strings[:1]]
+    assert [flag for flag in flags if flag not in everything] == []
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_every_input_reaches_the_parser_unchanged(tmp_path):
     printed = bosh("exec", "simulate", DESCRIPTOR, "-i", tmp_path / "all.json")
     program, *argv = shlex.split(printed.strip().splitlines()[-1])
     assert program == "parcelwise"
-    assert vars(build_parser().parse_args(argv)) == expected
+    assert vars(build_parser().parse_args(argv)) == expected | {"help": None, "help_all": None}
 
 
 @pytest.mark.parametrize("features", ["connectome", "gray-matter"])

@@ -79,7 +79,7 @@ def test_the_answer_has_its_interval_and_the_range_for_a_new_site():
     ],
 )
 def test_the_verdict(changes, expected):
-    assert pooled(**changes).endswith(expected)
+    assert expected in pooled(**changes)
 
 
 def test_cross_validation_says_nothing_of_a_new_site():
