@@ -177,7 +177,12 @@ def _read_text(path: Path) -> NumberTable:
         values = _parse_cells(
             [(number, cells(line)[has_name:]) for number, line in body], len(columns), path
         )
-    names = (cells(line[:300])[0] for _, line in body) if has_name else ()
+
+    def row_name(line: str) -> str:
+        bare = line.lstrip(" ").partition(separator)[0].strip()
+        return cells(line[:300])[0] if '"' in bare else bare
+
+    names = (row_name(line) for _, line in body) if has_name else ()
     return NumberTable(columns, tuple(HASH.sub("", name) for name in names), values)
 
 
