@@ -25,32 +25,40 @@ from bids_app.study.inference.permutations import ALPHA
 QUICK = {"target": "y", "models": ["whole-brain"], "folds": 3, "repeats": 1, "nprocs": 1}
 BY_SITE = {"sample_column": "site"}
 SVM = {"models": ["parcelwise"], "leave_one_sample_out": True, "inner_folds": 3}
+# Each effect is of a size that is found most of the time, so that there is power to lose.
 CONFOUNDED = {
-    "Nothing": World(options=BY_SITE),
+    "Nothing": World(effect=2.1, options=BY_SITE),
     "Site (30% against 70%), in a column that was not named": World(
-        sizes=(75, 75), site_labels=0.85
+        sizes=(75, 75), effect=2.9, site_labels=0.85
     ),
-    "The same, with a table of features": World(sizes=(75, 75), site_labels=0.85, as_table=True),
-    "Known sites, with `--match none`": World(site_labels=0.85, options=BY_SITE | {"match": []}),
-    "Head motion (d = 0.5)": World(confound="mean_fd", options=BY_SITE),
-    "The same, within one sample": World(sizes=(150,), confound="mean_fd"),
+    "The same, with a table of features": World(
+        sizes=(75, 75), effect=2.9, site_labels=0.85, as_table=True
+    ),
+    "Known sites, with `--match none`": World(
+        effect=2.3, site_labels=0.85, options=BY_SITE | {"match": []}
+    ),
+    "Head motion (d = 0.5)": World(effect=2.1, confound="mean_fd", options=BY_SITE),
+    "The same, within one sample": World(sizes=(150,), effect=2.3, confound="mean_fd"),
     "Missing parcels (2 of 20, in 50% against 5%), parcelwise": World(
-        confound="missing", options=BY_SITE | SVM | {"parcels": ["1", "4", "12"]}
+        effect=5.3, confound="missing", options=BY_SITE | SVM | {"parcels": ["1", "4", "12"]}
     ),
     "Head size (d = 1), with `--match tiv`": World(
         sizes=(100, 100),
+        effect=5.3,
         confound="tiv",
         difference=1,
         options=BY_SITE | SVM | {"match": ["tiv"], "parcels": ["1", "2"]},
     ),
     "Head size, with `--confounds tiv`": World(
         sizes=(100, 100),
+        effect=5.3,
         confound="tiv",
         difference=1,
         options=BY_SITE | SVM | {"confounds": ["tiv"], "parcels": ["1", "2"]},
     ),
     "Age (AUC 0.80), in an unmatched external sample": World(
         sizes=(100, 100),
+        effect=2.6,
         confound="age",
         difference=1.2,
         only_last=True,
@@ -91,7 +99,7 @@ def study(world: World, seed: int, continuous: bool, *kinds: str, **more: Any) -
 
 def confounded(world: World, continuous: bool, seed: int) -> Outcomes:
     """Without an effect of the target and, for every second seed, with one beside the confound."""
-    results = study(world, seed, continuous)
+    results = study(replace(world, effect=0), seed, continuous)
     null, chance = results.headlines.iloc[0], results.target.chance
     outcomes = {
         "Said above chance": null["above_chance"],
@@ -99,9 +107,7 @@ def confounded(world: World, continuous: bool, seed: int) -> Outcomes:
     }
     if seed % 2:
         return outcomes
-    # Larger where matching, single parcels or one sample leave less to find it with.
-    effect = (2.9 if world.site_labels else 2.2) * (2.4 if "parcels" in world.options else 1)
-    effect *= 1.2 if len(world.sizes) == 1 else 1
+    effect = world.effect * (0.8 if continuous else 1)  # a continuous target tells more
     real = study(replace(world, effect=effect), seed, continuous).headlines.iloc[0]
     lost = _beats_chance(real, chance) and not real["above_chance"]
     return outcomes | {"Power": real["above_chance"], "Power lost to that test": lost}

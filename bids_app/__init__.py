@@ -17,6 +17,8 @@ _HOMES = {
     "load_model": "learning.saving",
     "save_model": "learning.saving",
     "read_phenotypes": "inputs.phenotypes.tables",
+    "init_connectome_wf": "workflows.participant.connectome.workflow",
+    "init_gray_matter_wf": "workflows.participant.gray_matter.workflow",
 }
 __all__ = list(_HOMES)
 

@@ -44,3 +44,13 @@ class CannotCreate(InputError):
 
 class ModelFailure(InputError):
     """A user's own estimator raised an error. A study goes on with the other fits."""
+
+
+def as_input_error(error: BaseException) -> InputError:
+    """Word any failure for a list of failed scans."""
+    if isinstance(error, InputError):
+        return error
+    if isinstance(error, OSError) and error.errno:
+        remedy = "Check the free space and the permissions there, and run again."
+        return InputError(f"{error.filename or 'A file'}: {error.strerror}. {remedy}", ExitCode.IO)
+    return InputError(f"Unexpected {type(error).__name__}: {error}")

@@ -84,6 +84,14 @@ class CommonSettings(RunSettings):
     space: str | None = None
 
 
+@dataclass(frozen=True)
+class Plugin:
+    """One of nipype's plugins, such as SLURM, and its `plugin_args`."""
+
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ParticipantSettings(CommonSettings):
     """From scans to features."""
@@ -94,6 +102,7 @@ class ParticipantSettings(CommonSettings):
     bold_pattern: str | None = None
     assume_space: str | None = None
     cleaned: str | None = None
+    plugin: Plugin | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

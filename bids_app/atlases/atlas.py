@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -40,9 +41,23 @@ def read_atlas(
     path: Path, name: str, space: str, name_columns: Sequence[str] = NAME_COLUMNS
 ) -> Atlas:
     """Read a label image with the table beside it. Without one, its parcels are numbered."""
+    table = _table_beside(path)
+    states = [file.stat() for file in (path, table) if file and file.exists()]
+    versions = tuple((state.st_ino, state.st_size, state.st_ctime_ns) for state in states)
+    return _read_atlas(path.absolute(), table, name, space, tuple(name_columns), versions)
+
+
+@lru_cache(maxsize=2)  # each step of each run asks for it
+def _read_atlas(
+    path: Path,
+    source: Path | None,
+    name: str,
+    space: str,
+    name_columns: Sequence[str],
+    versions: object,
+) -> Atlas:
     image = read_labels(path)
     present = [int(index) for index in np.unique(image.labels) if index]
-    source = _table_beside(path)
     if source and (colours := _read_colour_table(source)):
         parcels = {index: colours[index] for index in present if index in colours}
     elif source:
@@ -69,7 +84,7 @@ def read_atlas(
         parcels[index][1] or from_name
         for index, from_name in zip(indices, networks_from_names(names), strict=True)
     )
-    return Atlas(name, space, path.absolute(), indices, names, networks)
+    return Atlas(name, space, path, indices, names, networks)
 
 
 def networks_from_names(names: Iterable[str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from argparse import Namespace
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from bids_app.settings import GroupSettings, ParticipantSettings, ScanSelection
 
 logger = logging.getLogger(__name__)
 
-INPUT_FILES = ("bids_filter_file", "study", "apply")
+INPUT_FILES = ("bids_filter_file", "study", "apply", "use_plugin")
 LABEL_PREFIXES = {"participant_label": "sub-", "session_label": "ses-", "task": "task-"}
 
 
@@ -48,7 +48,12 @@ def limit_resources(options: Namespace) -> None:
 
 def participant_settings(options: Namespace) -> ParticipantSettings:
     scans = ScanSelection(**_given(options, ScanSelection))
-    return ParticipantSettings(**_given(options, ParticipantSettings), scans=scans)
+    settings = ParticipantSettings(**_given(options, ParticipantSettings), scans=scans)
+    if options.use_plugin:
+        from bids_app.cli.plugin_file import read_plugin
+
+        return replace(settings, plugin=read_plugin(options.use_plugin, settings))
+    return settings
 
 
 def group_settings(options: Namespace) -> GroupSettings:

@@ -127,6 +127,11 @@ def _participant(section: _Section) -> None:
     )
     add("--assume-space", "the space of images whose names do not give it", metavar="SPACE")
     add("--cleaned", "the images were already cleaned this way", choices=["fix"])
+    add(
+        "--use-plugin",
+        "YAML with a nipype plugin and its arguments, as in fMRIPrep",
+        metavar="FILE",
+    )
 
 
 def _datasets(section: _Section) -> None:

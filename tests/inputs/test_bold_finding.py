@@ -218,8 +218,8 @@ def test_patterns_name_runs_and_keep_to_each_persons_files(tmp_path):
     options = {"bold_pattern": "{subject}/V{session}/w*.nii", "assume_space": SPACE}
     first, second = found(tmp_path, **options).runs
     assert (first.name, second.name) == ("sub-S01_ses-1_task-rest", "sub-S010_ses-2_task-rest")
-    assert first.white_matter.path == tmp_path / "S_01/wc2T1.nii"
-    assert first.motion.path.name == "rp_a.txt"
+    assert first.white_matter == tmp_path / "S_01/wc2T1.nii"
+    assert first.motion.name == "rp_a.txt"
     assert second.white_matter is second.motion is None
     assert found(tmp_path, people=("S01",), **options).runs == [first]
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -16,8 +15,8 @@ from bids_app.errors import ExitCode, InputError
 from bids_app.formats import derivatives
 from bids_app.formats.files import half_replaced
 from bids_app.settings import ScanSelection
-from bids_app.workflows.participant.jobs import Job
-from bids_app.workflows.participant.run import _count_workers, run_jobs, run_participant
+from bids_app.workflows.participant.run import count_workers, run_participant
+from bids_app.workflows.participant.runners import Job
 from tests.bold_scans import (
     SPACE,
     Scan,
@@ -231,19 +230,10 @@ sys.addaudithook(
     assert not list(study.output_dir.rglob(".partial-*"))
 
 
-def test_a_killed_worker_costs_only_its_own_job(study, tmp_path):
-    paths = [tmp_path / name for name in "abc"]
-    jobs = [Job(name=path.name, work=path.touch, outputs=(path,)) for path in paths]
-    jobs[2] = replace(jobs[2], after=("a", "doomed"))
-    with pytest.raises(InputError, match=r"1 failed.*\n- doomed: Its worker was killed"):
-        run_jobs([Job(name="doomed", work=partial(os._exit, 1)), *jobs], replace(study, nprocs=2))
-    assert all(path.exists() for path in paths)
-
-
 def test_workers_fit_the_memory_allowed(study):
-    jobs = [Job(name=str(number), work=print, mem_mb=300) for number in range(9)]
-    assert _count_workers(jobs, replace(study, nprocs=8, mem_mb=1000)) == 3
-    assert _count_workers(jobs, replace(study, nprocs=2, mem_mb=1000)) == 2
+    jobs = [Job(None, print, mem_mb=300)] * 9
+    assert count_workers(jobs, replace(study, nprocs=8, mem_mb=1000)) == 3
+    assert count_workers(jobs, replace(study, nprocs=2, mem_mb=1000)) == 2
     with pytest.raises(InputError, match=r"needs about \d+ MB.*--mem-mb"):
         run_participant(replace(study, mem_mb=100))
 

@@ -16,7 +16,7 @@ class Connectomes(FeatureKind):
     holds_correlations = True
     find = find_connectomes
     endings = (".1d", ".tsv", ".csv", ".txt", ".npy", ".mat", ".ptseries.nii", ".pconn.nii")
-    extraction = "workflows.participant.connectome:plan"
+    extraction = "workflows.participant.connectome.plan:plan"
     demo = "simulation.demos:connectome_demo"
     sidecars = "func/sub-*_relmat.json"
     preprocessed = re.compile(

@@ -50,3 +50,8 @@ def load_quality(path: Path) -> RunQuality:
     for key, value in json.loads(str(fields.pop("rest"))).items():
         fields[key] = tuple(value) if isinstance(value, list) else value
     return RunQuality(**fields)
+
+
+def quality_files(folder: Path) -> tuple[Path, ...]:
+    """List a person's runs, with those of other sessions or tasks that earlier commands kept."""
+    return tuple(sorted(folder.glob("sub-*.npz.gz")))

@@ -12,33 +12,39 @@ from scipy import ndimage
 from bids_app.errors import InputError
 from bids_app.features.connectome.regions import mask_on_grid
 from bids_app.formats.volumes import read_volume
-from bids_app.inputs.bold.run import BoldRun, TissueMap
+from bids_app.inputs.bold.run import RunInputs
 from bids_app.inputs.bold.series import Series
 
 MIN_PROBABILITY = 0.9
 OWN_EROSION_MM = 2
 # A template is further from any one brain. The ventricles are too thin to lose more.
 TEMPLATE_EROSION_MM = {"white_matter": 3, "csf": 2}
+FREESURFER_LABELS = {
+    "white_matter": (2, 41, *range(251, 256), *range(3000, 3036), *range(4000, 4036), 5001, 5002),
+    "csf": (4, 43),  # the lateral ventricles
+}
 _VENTRICLE_BOX_MM = ((-35, -55, 2), (35, 35, 32))
 
 _Mask = tuple[np.ndarray, np.ndarray]  # and its affine
 
 
-def tissue_mask(tissue: str, run: BoldRun, series: Series) -> np.ndarray:
+def tissue_mask(tissue: str, run: RunInputs, space: str, series: Series) -> np.ndarray:
     """Return `white_matter` or `csf` on a run's grid: the person's own, or else the template's."""
-    if own := getattr(run, tissue):
-        return _own_mask(own, series)
-    if not (run.space or "").startswith("MNI152"):
+    if probabilities := getattr(run, tissue):
+        values, affine = read_volume(probabilities)
+        return _own_mask(values > MIN_PROBABILITY, affine, series)
+    if run.segmentation:
+        values, affine = read_volume(run.segmentation)
+        return _own_mask(np.isin(values, FREESURFER_LABELS[tissue]), affine, series)
+    if not space.startswith("MNI152"):
         raise InputError(
             f"{run.image} has no {tissue} map of its own, and the template's does not fit "
-            f"{run.space}. Put SPM's wc2 and wc3 maps beside it, or use --denoise none."
+            f"{space}. Put SPM's wc2 and wc3 maps beside it, or use --denoise none."
         )
     return mask_on_grid(*template_masks()[tissue], series)
 
 
-def _own_mask(source: TissueMap, series: Series) -> np.ndarray:
-    values, affine = read_volume(source.path)
-    mask = np.isin(values, source.labels) if source.labels else values > MIN_PROBABILITY
+def _own_mask(mask: np.ndarray, affine: np.ndarray, series: Series) -> np.ndarray:
     eroded = mask_on_grid(_erode(mask, affine, OWN_EROSION_MM), affine, series)
     # A young person's ventricles can be too thin to survive erosion.
     return eroded if eroded.any() else mask_on_grid(mask, affine, series)

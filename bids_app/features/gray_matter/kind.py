@@ -14,7 +14,7 @@ class GrayMatter(FeatureKind):
     confounds, design_for_one_sample, nests_in_holdout = (), "holdout", False
     find = find_maps
     endings = (".nii", ".nii.gz")
-    extraction = "workflows.participant.gray_matter:plan"
+    extraction = "workflows.participant.gray_matter.plan:plan"
     demo = "simulation.demos:gray_matter_demo"
     sidecars = "anat/sub-*_probseg.json"
     preprocessed = re.compile(r"^(mw)?(m0?)?w[pc]1.*\.nii|GM_prob")

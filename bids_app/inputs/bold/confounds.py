@@ -9,7 +9,7 @@ import numpy as np
 
 from bids_app.errors import InputError
 from bids_app.formats.text_tables import column_key, is_missing, read_user_table
-from bids_app.inputs.bold.run import BoldRun, MotionFile
+from bids_app.inputs.bold.run import RunInputs
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 DISPLACEMENT = "framewise_displacement"
@@ -30,6 +30,13 @@ _USED = re.compile(
     rf"(trans|rot)_[xyz]|csf|white_matter|global_signal|std_dvars|{DISPLACEMENT}"
     r"|(cosine|non_steady_state_outlier|[ac]_comp_cor)_?\d+"
 )
+# Realignment parameters have no header, so their name says what the first six columns are, and
+# the factor that turns the rotations into radians.
+_MOTION_FILES = {
+    "rp_*.txt": (MOTION, 1),
+    "*.par": (MOTION[3:] + MOTION[:3], 1),
+    "Movement_Regressors.txt": (MOTION, np.pi / 180),
+}
 _FIXED_COMPONENTS = 6  # all that fMRIPrep wrote before 1.4, from the combined mask
 
 
@@ -64,12 +71,12 @@ class Confounds:
             ) from error
 
 
-def read_confounds(run: BoldRun, length: int) -> Confounds:
+def read_confounds(run: RunInputs, length: int) -> Confounds:
     """Read whatever confounds a run of `length` volumes has, which may be none."""
     if run.confounds:
         confounds = Confounds(run.confounds, length, _read_table(run.confounds), is_table=True)
     elif run.motion:
-        confounds = Confounds(run.motion.path, length, _read_motion(run.motion))
+        confounds = Confounds(run.motion, length, _read_motion(run.motion))
     else:
         return Confounds(run.image, length, {})
     for values in confounds.columns.values():
@@ -114,15 +121,20 @@ def _read_table(path: Path) -> dict[str, np.ndarray]:
     return columns
 
 
-def _read_motion(file: MotionFile) -> dict[str, np.ndarray]:
+def _read_motion(path: Path) -> dict[str, np.ndarray]:
+    pattern = next(filter(path.match, _MOTION_FILES), None)
+    if pattern is None:
+        raise InputError(
+            f"The name of {path} does not say which program wrote it, so its columns are unknown. "
+            f"Give SPM's, FSL's or HCP's file under its own name: {', '.join(_MOTION_FILES)}."
+        )
+    names, to_radians = _MOTION_FILES[pattern]
     try:
-        rows = [line.split()[:6] for line in file.path.read_text("utf-8-sig").splitlines()]
+        rows = [line.split()[:6] for line in path.read_text("utf-8-sig").splitlines()]
         values = np.array(list(filter(None, rows)), float)
-        columns = dict(zip(file.columns, values.T, strict=True))
+        columns = dict(zip(names, values.T, strict=True))
     except ValueError as error:
         raise InputError(
-            f"{file.path} does not have six numbers on each line. Restore the original file."
+            f"{path} does not have six numbers on each line. Restore the original file."
         ) from error
-    if file.degrees:
-        columns |= {name: np.radians(columns[name]) for name in MOTION[3:]}
-    return columns
+    return columns | {name: columns[name] * to_radians for name in MOTION[3:]}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from bids_app.inputs.bold.run import AROMA, FIX, BoldRun, TissueMap, identity
+from bids_app.inputs.bold.run import AROMA, FIX, BoldRun, identity
 from bids_app.inputs.entities import Entities, file_entities, full_space
 from bids_app.inputs.selection import person_folders
 from bids_app.settings import ParticipantSettings
@@ -50,6 +50,16 @@ def modern_name(name: str) -> str:
     return name
 
 
+def run_name(image: Path) -> str:
+    """Return the entities that a run's results are named by.
+
+    >>> run_name(Path("sub-01_task-rest_space-T1w_desc-preproc_bold.nii.gz"))
+    'sub-01_task-rest'
+    """
+    ending = r"_(?:space-|res-|den-|desc-|bold\.)|(?:\.dtseries)?\.nii"
+    return re.split(ending, modern_name(image.name))[0]
+
+
 def _is_bold(entities: Entities) -> bool:
     if entities.get("suffix") != "bold" or entities.get("part", "mag") != "mag":
         return False
@@ -61,7 +71,7 @@ def _is_bold(entities: Entities) -> bool:
 def _describe(
     path: Path, entities: Entities, files: list[_File], person: Path, settings: ParticipantSettings
 ) -> BoldRun:
-    name = re.split(r"_(?:space-|res-|den-|desc-|bold\.)", modern_name(path.name))[0]
+    name = run_name(path)
     is_aroma = entities.get("desc") in _AROMA
     same_grid = [
         file
@@ -107,10 +117,10 @@ def _closest(
     return min(candidates)[-1] if candidates else None
 
 
-def _tissue_map(person: Path, session: Path, space: str | None, label: str) -> TissueMap | None:
+def _tissue_map(person: Path, session: Path, space: str | None, label: str) -> Path | None:
     endings = (f"*label-{label}_probseg.nii*", f"*class-{label}_probtissue.nii*")
     for folder in (session / "anat", person / "anat", *sorted(person.glob("ses-*/anat"))):
         for path in sorted(path for ending in endings for path in folder.glob(ending)):
             if full_space(file_entities(path.name)) == space:
-                return TissueMap(path)
+                return path
     return None

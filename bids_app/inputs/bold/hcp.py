@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bids_app.inputs.bold.run import FIX, BoldRun, MotionFile, TissueMap, first_present
+from bids_app.inputs.bold.run import FIX, BoldRun, first_present
 from bids_app.inputs.entities import bids_label, file_entities
 from bids_app.inputs.selection import person_folders
 from bids_app.settings import ParticipantSettings
@@ -18,9 +18,6 @@ _IMAGE = re.compile(
     r"(?P<atlas>_Atlas(?P<msmall>_MSMAll)?)?_hp\d+_clean(?P<more>(?:_[rt]clean)*)"
     r"(?(atlas)\.dtseries\.nii|\.nii(?:\.gz)?)"
 )
-# FreeSurfer's labels in wmparc.
-_WHITE_MATTER = (2, 41, *range(251, 256), *range(3000, 3036), *range(4000, 4036), 5001, 5002)
-_LATERAL_VENTRICLES = (4, 43)
 
 
 def find(root: Path, settings: ParticipantSettings) -> Iterator[BoldRun]:
@@ -50,19 +47,18 @@ def _images(folder: Path, name: str) -> list[BoldRun]:
             entities=file_entities(f"{name}_space-{space}"),
             rank=(-len(kind["more"]), not kind["msmall"]),
             cleaned=FIX,
-            motion=MotionFile(motion, degrees=True) if motion.exists() else None,
+            motion=motion if motion.exists() else None,
         )
         if kind["atlas"]:
             dense.append(run)
             continue
         # Not <run>_WM.txt and <run>_CSF.txt: they are means of the data before FIX.
-        volumes.append(
-            replace(
-                run,
-                mask=first_present(sorted(folder.glob("brainmask_fs.*.nii.gz"))),
-                white_matter=TissueMap(wmparc, _WHITE_MATTER) if wmparc else None,
-                csf=TissueMap(wmparc, _LATERAL_VENTRICLES) if wmparc else None,
-            )
-        )
+        mask = first_present(sorted(folder.glob("brainmask_fs.*.nii.gz")))
+        volumes.append(replace(run, mask=mask, segmentation=wmparc))
     twins = {volume.rank[0]: volume for volume in volumes}  # cleaned to the same degree
-    return volumes + [replace(run, volume=twins.get(run.rank[0])) for run in dense]
+    return volumes + [
+        replace(run, volume=twin.image, mask=twin.mask, segmentation=wmparc)
+        if (twin := twins.get(run.rank[0]))
+        else run
+        for run in dense
+    ]

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bids_app.errors import UsageError
-from bids_app.inputs.bold.run import FIX, BoldRun, MotionFile, TissueMap
+from bids_app.inputs.bold.run import FIX, BoldRun
 from bids_app.inputs.entities import bids_label, file_entities, full_space
 from bids_app.inputs.patterns import FIELDS, FilePattern
 from bids_app.settings import ParticipantSettings
-
-_MCFLIRT = ("rot_x", "rot_y", "rot_z", "trans_x", "trans_y", "trans_z")
 
 
 def find(root: Path, settings: ParticipantSettings) -> Iterator[BoldRun]:
@@ -56,16 +54,14 @@ def _describe(
         space_is_assumed="space" not in named,
         cleaned=FIX if settings.cleaned else None,
         motion=_motion(folders[:1] if path.parent in folders else []),
-        white_matter=TissueMap(white_matter) if white_matter else None,
-        csf=TissueMap(csf) if csf else None,
+        white_matter=white_matter,
+        csf=csf,
     )
 
 
-def _motion(folders: list[Path]) -> MotionFile | None:
-    if spm := _only(folders, "rp_*.txt"):
-        return MotionFile(spm)
-    fsl = _only(folders, "mc/prefiltered_func_data_mcf.par", "prefiltered_func_data_mcf.par")
-    return MotionFile(fsl, _MCFLIRT) if fsl else None
+def _motion(folders: list[Path]) -> Path | None:
+    fsl = "prefiltered_func_data_mcf.par"
+    return _only(folders, "rp_*.txt") or _only(folders, f"mc/{fsl}", fsl)
 
 
 def _only(folders: list[Path], *patterns: str) -> Path | None:

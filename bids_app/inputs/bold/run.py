@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from bids_app.inputs.entities import Entities, full_space
@@ -14,44 +14,20 @@ AROMA = "ICA-AROMA"
 _VARIANTS = {"space", "cohort", "res", "den", "desc", "variant", "echo", "part"}
 
 
-@dataclass(frozen=True)
-class MotionFile:
-    """Realignment parameters without a header. The first six columns are these."""
-
-    path: Path
-    columns: tuple[str, ...] = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
-    degrees: bool = False
-
-
-@dataclass(frozen=True)
-class TissueMap:
-    """A person's probability map of one tissue, or a segmentation and that tissue's labels."""
-
-    path: Path
-    labels: tuple[int, ...] = ()
-
-
 @dataclass(frozen=True, kw_only=True)
-class BoldRun:
-    """What a layout knows of an image. Among a run's images in one space, the lowest rank wins."""
+class RunInputs:
+    """The files of a run that extraction reads."""
 
     image: Path
-    name: str  # the entities that name the outputs, such as sub-01_task-rest
-    entities: Entities = field(hash=False)
-    rank: tuple[int, ...] = ()
-    space_is_assumed: bool = False
-    cleaned: str | None = None  # FIX or AROMA
     mask: Path | None = None
     confounds: Path | None = None  # fMRIPrep's table
-    motion: MotionFile | None = None
-    white_matter: TissueMap | None = None
-    csf: TissueMap | None = None
-    # A CIFTI file has no white matter or CSF. This is the same run as a volume, which has.
-    volume: "BoldRun | None" = None
-
-    @property
-    def space(self) -> str | None:
-        return full_space(self.entities)
+    motion: Path | None = None  # the realignment parameters of SPM, FSL or HCP
+    white_matter: Path | None = None  # a map of its probability
+    csf: Path | None = None
+    segmentation: Path | None = None  # FreeSurfer's wmparc, which gives both
+    # A CIFTI file has no white matter or CSF. This is the same run as a volume in MNI space,
+    # which has. The mask and the tissues are then that volume's.
+    volume: Path | None = None
 
     @property
     def sidecar(self) -> Path:
@@ -60,12 +36,24 @@ class BoldRun:
     @property
     def files(self) -> tuple[Path, ...]:
         """Everything that a result can depend on, whether or not it exists."""
-        parts = (self.motion, self.white_matter, self.csf)
-        paths = [self.image, self.sidecar, self.mask, *(part.path for part in parts if part)]
-        if self.confounds:
-            paths += [self.confounds, self.confounds.with_suffix(".json")]
-        paths += self.volume.files if self.volume else ()
-        return tuple(dict.fromkeys(filter(None, paths)))
+        paths = [getattr(self, file.name) for file in fields(RunInputs)]
+        paths += [self.sidecar, self.confounds and self.confounds.with_suffix(".json")]
+        return tuple(filter(None, paths))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoldRun(RunInputs):
+    """What a layout knows of an image. Among a run's images in one space, the lowest rank wins."""
+
+    name: str  # the entities that name the outputs, such as sub-01_task-rest
+    entities: Entities = field(hash=False)
+    rank: tuple[int, ...] = ()
+    space_is_assumed: bool = False
+    cleaned: str | None = None  # FIX or AROMA
+
+    @property
+    def space(self) -> str | None:
+        return full_space(self.entities)
 
 
 def identity(entities: Entities) -> tuple[tuple[str, str], ...]:

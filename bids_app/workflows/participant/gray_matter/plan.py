@@ -2,32 +2,29 @@
 
 import glob
 import logging
-import math
 from functools import partial
 from pathlib import Path
 
-from bids_app.atlases.template import brain_mask
-from bids_app.errors import MissingInput, UsageError
-from bids_app.features.gray_matter.reslicing import checked_map, reslice
+from nipype import Workflow
+
+from bids_app.errors import InputError, MissingInput, UsageError
 from bids_app.formats.derivatives import SourceLink
 from bids_app.formats.gray_matter_maps import (
-    GRID_AFFINE,
-    GRID_SHAPE,
     map_path,
     sidecar_path,
-    write_map,
 )
-from bids_app.formats.volumes import read_volume
 from bids_app.inputs.gray_matter.tissue_maps import (
     TissueMap,
     describe_kind,
     find_report,
     find_tissue_maps,
-    read_tiv,
 )
 from bids_app.inputs.origins.origin import claim_output
 from bids_app.settings import ParticipantSettings
-from bids_app.workflows.participant.jobs import Job, Plan
+from bids_app.workflows.participant.gray_matter.workflow import init_gray_matter_wf
+from bids_app.workflows.participant.ledger import Entry
+from bids_app.workflows.participant.runners import Job, Plan
+from bids_app.workflows.participant.steps import WRITE_NODE
 
 logger = logging.getLogger(__name__)
 
@@ -49,8 +46,7 @@ def plan(settings: ParticipantSettings) -> Plan:
     people = {item.source.partition("_")[0] for item in maps}
     source = claim_output(settings.output_dir, root, settings.features, people)
     jobs = [_reslicing_job(item, reports[item], source, settings) for item in maps]
-    jobs += [Job(name=item.source, work=partial(_refuse, item, maps[0])) for item in unlike]
-    return Plan(source, jobs)
+    return Plan(source, jobs, {item.source: _unlike(item, maps[0]) for item in unlike})
 
 
 def _reslicing_job(
@@ -59,47 +55,35 @@ def _reslicing_job(
     output = map_path(settings.output_dir, item.source, item.space, item.kind)
     page = settings.output_dir / f"{item.source}_desc-{item.kind}.html"
     pages = () if settings.skip_reports else (page,)
-    sources = (item.path, report) if report else (item.path,)
-    return Job(
+    entry = Entry(
         name=f"{item.source}_space-{item.space}_desc-{item.kind}",
-        work=partial(_reslice_map, item, report, source, output, *pages),
-        sources=sources,
+        settings=settings,
+        sources=(item.path, report) if report else (item.path,),
+        dataset=source,
         recipe=source.name,
         outputs=(output, sidecar_path(output), *pages),
         obsoletes=(glob.escape(str(page)),),
     )
+    return Job(entry, partial(_map_workflow, item, report, settings.output_dir, *pages))
 
 
-def _reslice_map(
-    item: TissueMap, report: Path | None, source: SourceLink, output: Path, page: Path | None = None
-) -> None:
-    tiv = read_tiv(report) if report else math.nan
-    sources = source.describe([path for path in (item.path, report) if path and path.exists()])
-    values, affine = read_volume(item.path)
-    resliced = reslice(checked_map(values, affine, str(item.path)), affine, GRID_SHAPE, GRID_AFFINE)
-    metadata = {
-        "Description": describe_kind(item.kind),
-        "MapKind": item.kind,
-        **sources,
-        "SourceShape": values.shape,
-    }
-    write_map(output, resliced, tiv, metadata)
+def _map_workflow(
+    item: TissueMap, report: Path | None, output_dir: Path, page: Path | None = None, *, name: str
+) -> Workflow:
+    workflow = init_gray_matter_wf(
+        kind=item.kind, space=item.space, output_dir=output_dir, name=name
+    )
+    inputs = workflow.get_node("inputnode").inputs
+    inputs.trait_set(map_file=str(item.path), source_name=item.source)
+    if report:
+        inputs.report_file = str(report)
     if page:
-        from bids_app.reports.participant import write_map_report
-
-        write_map_report(
-            page,
-            title=item.source.replace("_", " "),
-            description=describe_kind(item.kind),
-            values=resliced,
-            mask=brain_mask(),
-            affine=GRID_AFFINE,
-            tiv=tiv,
-        )
+        workflow.get_node(WRITE_NODE).inputs.page_file = page
+    return workflow
 
 
-def _refuse(item: TissueMap, usual: TissueMap) -> None:
-    raise MissingInput(
+def _unlike(item: TissueMap, usual: TissueMap) -> InputError:
+    return MissingInput(
         f"{item.path} is {item.kind} in {item.space}, but other people have {usual.kind} in "
         f"{usual.space}, and such maps are never mixed. Make that map for this person too, or "
         f'choose with --space or --bids-filter-file, as in {{"t1w": {{"desc": "{item.kind}"}}}}.'
