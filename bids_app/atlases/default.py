@@ -1,24 +1,21 @@
 """The paper's 436 parcels: Schaefer's 400 in the cortex, then Brainnetome's 211 to 246."""
 
-import csv
 import logging
-import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from importlib.metadata import distribution
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from nibabel.affines import apply_affine
 
 from bids_app.atlases.atlas import Atlas, networks_from_names
 from bids_app.atlases.choice import DEFAULT_ATLAS, space_in_name
-from bids_app.atlases.download import Published, download, in_templateflow_home, md5
+from bids_app.atlases.download import Downloads, Published
 from bids_app.atlases.label_images import LabelVolume, read_label_volume
 from bids_app.atlases.resampling import resample_labels, warp_labels
 from bids_app.atlases.store import STANDARD_SPACES, store_atlas, stored_path
-from bids_app.errors import InputError, MissingInput
+from bids_app.errors import InputError
 from bids_app.formats.volumes import write_volume
 
 logger = logging.getLogger(__name__)
@@ -34,29 +31,27 @@ SUBCORTICAL_REGIONS = (
 )
 INDICES = tuple(range(1, CORTICAL + 2 * len(SUBCORTICAL_REGIONS) + 1))
 
-TEMPLATEFLOW = "https://templateflow.s3.amazonaws.com"
-SCHAEFER = "atlas-Schaefer2018_desc-400Parcels17Networks_dseg"
+SCHAEFER = {"atlas": "Schaefer2018", "desc": "400Parcels17Networks", "suffix": "dseg"}
 SOURCES = {
     "schaefer": Published(
-        TEMPLATEFLOW,
-        f"tpl-{NATIVE_SPACE}/tpl-{NATIVE_SPACE}_res-02_{SCHAEFER}.nii.gz",
-        "--schaefer",
+        option="--schaefer",
+        query={"template": NATIVE_SPACE, "resolution": 2, **SCHAEFER},
+        md5="279c12faf6ee0c6cb2656b9aea059ce2",
     ),
     "brainnetome": Published(
-        "https://neurovault.org",
-        "media/images/1625/BNA-maxprob-thr25-2mm.nii.gz",
-        "--brainnetome",
+        option="--brainnetome",
+        url="https://neurovault.org/media/images/1625/BNA-maxprob-thr25-2mm.nii.gz",
         md5="b812867aa0108e8f2daf22ecfa441de1",
     ),
     "schaefer_2009c": Published(
-        TEMPLATEFLOW,
-        f"tpl-{WARPED_SPACE}/tpl-{WARPED_SPACE}_res-02_{SCHAEFER}.nii.gz",
-        "--schaefer-2009c",
+        option="--schaefer-2009c",
+        query={"template": WARPED_SPACE, "resolution": 2, **SCHAEFER},
+        md5="78bae9f87e3adf05dea9751471048280",
     ),
     "transform": Published(
-        TEMPLATEFLOW,
-        f"tpl-{WARPED_SPACE}/tpl-{WARPED_SPACE}_from-{NATIVE_SPACE}_mode-image_xfm.h5",
-        "--transform",
+        option="--transform",
+        query={"template": WARPED_SPACE, "from": NATIVE_SPACE, "suffix": "xfm"},
+        md5="1f9b29f2d5cb898cc97243fe92ee9304",
     ),
 }
 # For each space: the cortex, the subcortex, and the transform that brings the subcortex there.
@@ -79,35 +74,6 @@ DESCRIPTION = {
 }
 
 
-@dataclass
-class Supply:
-    """The files that the atlas is made from: the user's, TemplateFlow's cache, or downloads."""
-
-    files: dict[str, Path]
-    scratch: Path
-    offline: bool
-    downloaded: set[str] = field(default_factory=set)
-
-    def get(self, role: str) -> Path:
-        if role not in self.files:
-            self.files[role] = in_templateflow_home(SOURCES[role]) or self._download(role)
-        return self.files[role]
-
-    def record(self, role: str) -> dict[str, str]:
-        address = {"URL": SOURCES[role].url} if role in self.downloaded else {}
-        return {"File": self.files[role].name, "MD5": md5(self.files[role]), **address}
-
-    def _download(self, role: str) -> Path:
-        source = SOURCES[role]
-        if self.offline:
-            raise MissingInput(
-                f"{Path(source.name).name} is needed, and --offline forbids downloading it. "
-                f"Fetch {source.url} elsewhere and give it with {source.option} FILE."
-            )
-        self.downloaded.add(role)
-        return download(source, self.scratch)
-
-
 def prepare_default_atlas(
     folder: Path, spaces: Sequence[str], files: Mapping[str, Path], *, offline: bool = False
 ) -> list[Path]:
@@ -115,17 +81,18 @@ def prepare_default_atlas(
     folder.mkdir(parents=True, exist_ok=True)
     # Not the system's temporary folder: the transform is too large for a container's.
     with TemporaryDirectory(prefix=".download-", dir=folder) as scratch:
-        supply = Supply(dict(files), Path(scratch), offline)
+        downloads, found = Downloads(Path(scratch), offline=offline), dict(files)
         for space in spaces:
             done = stored_path(folder, DEFAULT_ATLAS, space).exists()
             if not done or files.keys() & RECIPES[space]:
-                _prepare(folder, space, supply)
+                for role in RECIPES[space]:
+                    found[role] = found.get(role) or downloads.get(SOURCES[role])
+                _prepare(folder, space, [found[role] for role in RECIPES[space]], downloads)
             logger.info("%s is ready in %s.", DEFAULT_ATLAS, space)
     return [stored_path(folder, DEFAULT_ATLAS, space) for space in spaces]
 
 
-def _prepare(folder: Path, space: str, supply: Supply) -> None:
-    sources = [supply.get(role) for role in RECIPES[space]]
+def _prepare(folder: Path, space: str, sources: Sequence[Path], downloads: Downloads) -> None:
     schaefer, brainnetome, *transform = sources
     cortex, subcortex = _read_schaefer(schaefer, space), _read_brainnetome(brainnetome)
     grid = cortex.labels.shape, cortex.affine
@@ -142,13 +109,13 @@ def _prepare(folder: Path, space: str, supply: Supply) -> None:
             f"{', '.join(map(str, sources))} are combined. Check that each is the file that "
             "`parcelwise-atlas --help` describes."
         )
-    image = supply.scratch / "combined.nii"
+    image = downloads.scratch / "combined.nii"
     write_volume(image, labels, cortex.affine)
-    cortical = _schaefer_names()
+    cortical = _schaefer_names(downloads)
     subcortical = [f"{region}_{side}" for region in SUBCORTICAL_REGIONS for side in "LR"]
     networks = (*networks_from_names(cortical), *["Subcortex"] * len(subcortical))
     atlas = Atlas(DEFAULT_ATLAS, space, image, INDICES, (*cortical, *subcortical), networks)
-    store_atlas(atlas, folder, DESCRIPTION, [supply.record(role) for role in RECIPES[space]])
+    store_atlas(atlas, folder, DESCRIPTION, list(map(downloads.describe, sources)))
 
 
 def _read_schaefer(path: Path, space: str) -> LabelVolume:
@@ -197,9 +164,7 @@ def _mean_x(volume: LabelVolume, labels: Sequence[int] | np.ndarray) -> float:
     return apply_affine(volume.affine, np.argwhere(np.isin(volume.labels, labels)).mean(0))[0]
 
 
-def _schaefer_names() -> list[str]:
-    """Read the table that comes with TemplateFlow's client, so that every copy has one naming."""
-    skeleton = distribution("templateflow").locate_file("templateflow/conf/templateflow-skel.zip")
-    with zipfile.ZipFile(str(skeleton)) as archive:
-        table = archive.read(f"tpl-{NATIVE_SPACE}/tpl-{NATIVE_SPACE}_{SCHAEFER}.tsv").decode()
-    return [row["name"] for row in csv.DictReader(table.splitlines(), delimiter="\t")]
+def _schaefer_names(downloads: Downloads) -> list[str]:
+    """Take TemplateFlow's names, whichever image is used. The table comes with its client."""
+    (table,) = downloads.templateflow.ls(NATIVE_SPACE, extension=".tsv", **SCHAEFER)
+    return pd.read_csv(table, sep="\t")["name"].tolist()

@@ -1,73 +1,97 @@
-"""Fetching a file so that a cut or changed copy is never taken for the real one."""
+"""Getting the published files of the default atlas, each checked against its checksum."""
 
-import hashlib
 import logging
 import os
-import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
-from http.client import HTTPException
+from functools import cached_property, partial
 from pathlib import Path
-from urllib.error import URLError
-from urllib.request import urlopen
+from typing import Any
 
+import pooch
 from platformdirs import user_cache_path
 
-from bids_app.errors import ExitCode, InputError
-from bids_app.formats.files import atomic
+from bids_app.errors import ExitCode, InputError, MissingInput
 
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Published:
-    """A file on a server, and the option of `parcelwise-atlas` that gives a local copy instead."""
+    """A file, by its query for TemplateFlow or else by its address."""
 
-    server: str
-    name: str  # its path on the server
-    option: str
-    md5: str | None = None
-
-    @property
-    def url(self) -> str:
-        return f"{self.server}/{self.name}"
+    option: str  # of `parcelwise-atlas`, to give a local copy instead
+    md5: str
+    query: Mapping[str, Any] | None = None
+    url: str = ""
 
 
-def in_templateflow_home(file: Published) -> Path | None:
-    """Return the copy that TemplateFlow's client has fetched, if any; its stubs are empty."""
-    # The client itself is not used: importing it writes 2,500 files to the home folder, which
-    # may be read-only, and it takes a cut download for a whole one.
-    path = Path(os.environ.get("TEMPLATEFLOW_HOME") or user_cache_path("templateflow")) / file.name
-    return path if path.is_file() and path.stat().st_size else None
+class Downloads:
+    """Files go to `scratch` alone, as TemplateFlow's client takes a cut file for a whole one."""
 
+    def __init__(self, scratch: Path, *, offline: bool) -> None:
+        self.scratch, self._offline = scratch, offline
+        self._addresses: dict[Path, str] = {}  # of what has been downloaded
 
-def download(file: Published, folder: Path) -> Path:
-    """Fetch a file into a folder, checking its length and, where it is known, its checksum."""
-    logger.info("Downloading %s", file.url)
-    path = folder / Path(file.name).name
-    with atomic(path) as partial:
+    @cached_property
+    def templateflow(self) -> Any:
+        home = self.scratch / "templateflow"
+        # Its import fills TEMPLATEFLOW_HOME with stubs, and fails if that is read-only.
+        earlier = os.environ.copy()
+        os.environ.update(TEMPLATEFLOW_HOME=str(home), TEMPLATEFLOW_USE_DATALAD="off")
         try:
-            with urlopen(file.url, timeout=TIMEOUT_SECONDS) as response, partial.open("wb") as copy:
-                shutil.copyfileobj(response, copy)
-                missing = response.length
-        except (URLError, HTTPException, ConnectionError, TimeoutError) as error:
-            raise _failure(file, str(getattr(error, "reason", error))) from error
-        if missing:
-            raise _failure(file, f"the connection closed {missing:,} bytes before the end")
-        if file.md5 and (found := md5(partial)) != file.md5:
-            raise _failure(file, f"its MD5 checksum is {found}, not {file.md5}")
-    return path
+            from templateflow import TemplateFlowClient
+
+            return TemplateFlowClient(home, timeout=TIMEOUT_SECONDS)
+        finally:
+            os.environ.clear()
+            os.environ.update(earlier)
+
+    def get(self, file: Published) -> Path:
+        """Return the copy in TEMPLATEFLOW_HOME if it is whole, or else download the file."""
+        if file.query is None:
+            path, url = self.scratch / Path(file.url).name, file.url
+            fetch = partial(pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS), url, path, None)
+        else:
+            (path,), config = self.templateflow.ls(**file.query), self.templateflow.cache.config
+            name = path.relative_to(config.root)
+            if cached := _cached_copy(name, file):
+                return cached
+            url, fetch = f"{config.s3_root}/{name}", partial(self.templateflow.get, **file.query)
+        remedy = f"fetch it another way and give it with {file.option} FILE."
+        if self._offline:
+            raise MissingInput(
+                f"{url} is needed, and --offline forbids downloading it. So {remedy}"
+            )
+        if file.query is None:  # TemplateFlow's client says so itself
+            logger.info("Downloading %s", url)
+        try:
+            fetch()
+            if (found := md5(path)) != file.md5:
+                raise RuntimeError(f"its MD5 checksum is {found}, not {file.md5}")
+        except (OSError, RuntimeError) as error:
+            message = f"{url} could not be downloaded: {error}. Try again, or {remedy}"
+            raise InputError(message, ExitCode.IO) from error
+        self._addresses[path] = url
+        return path
+
+    def describe(self, path: Path) -> dict[str, str]:
+        """Say which file this is, and where it came from if it was downloaded."""
+        address = {"URL": self._addresses[path]} if path in self._addresses else {}
+        return {"File": path.name, "MD5": md5(path), **address}
 
 
 def md5(path: Path) -> str:
-    with path.open("rb") as content:
-        return hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    return pooch.file_hash(str(path), "md5")
 
 
-def _failure(file: Published, cause: str) -> InputError:
-    return InputError(
-        f"{file.url} could not be downloaded: {cause}. Try again, or fetch it another way and "
-        f"give it with {file.option} FILE.",
-        ExitCode.IO,
-    )
+def _cached_copy(name: Path, file: Published) -> Path | None:
+    path = Path(os.environ.get("TEMPLATEFLOW_HOME") or user_cache_path("templateflow")) / name
+    if not (path.is_file() and path.stat().st_size):  # the client's stubs are empty
+        return None
+    if md5(path) == file.md5:
+        return path
+    logger.warning("%s is cut or changed, by its checksum, so it is not used.", path)
+    return None

@@ -18,11 +18,10 @@ from bids_app.atlases.label_images import (
     read_label_volume,
     read_labels,
 )
-from bids_app.errors import (
-    CannotCreate,
-)
+from bids_app.atlases.resampling import label_volume
+from bids_app.errors import CannotCreate
 from bids_app.formats.files import atomic, read_json_object, write_json, write_text
-from bids_app.formats.volumes import write_volume
+from bids_app.formats.volumes import label_centres, write_volume
 
 VOLUME = ".nii.gz"
 # Where an atlas was written in several spaces, pictures use the first of these.
@@ -65,6 +64,10 @@ def store_atlas(
             {
                 PROVENANCE: provenance or [{"File": atlas.path.name}],
                 "network": {"Description": "The network that the parcel belongs to"},
+                **{
+                    axis: {"Description": f"The {axis} of its centre of mass", "Units": "mm"}
+                    for axis in ("xyz" if extension == VOLUME else "")
+                },
             },
         )
         write_parcel_table(beside(path, ".tsv"), atlas)
@@ -80,7 +83,9 @@ def written_atlas(folder: Path, name: str) -> Atlas | None:
 def write_parcel_table(path: Path, atlas: Atlas) -> None:
     networks = [network or "n/a" for network in atlas.networks]
     table = pd.DataFrame({"index": atlas.indices, "name": atlas.names, "network": networks})
-    write_text(path, table.to_csv(sep="\t", index=False, lineterminator="\n"))
+    if volume := label_volume(atlas):
+        table[["x", "y", "z"]] = label_centres(*volume, len(table)).round(1)
+    write_text(path, table.to_csv(sep="\t", index=False, lineterminator="\n", na_rep="n/a"))
 
 
 def _description_path(folder: Path, name: str) -> Path:

@@ -10,6 +10,14 @@ MODEL = {"model": "The model's name, as in --models."}
 TRAIN = {"train": "The training set: a sample, a compound, or `all` training samples."}
 TEST = {"test": "The sample tested on, `cv` within the training set, or `holdout`."}
 PARCEL = {"parcel": "The parcel's name; n/a for a model of the whole brain."}
+# A name alone can mislead: atlases get renamed, and tools differ in which names they use.
+PARCEL_PLACE = {
+    "parcel_index": "The parcel's position in the atlas, from 1.",
+    **{
+        f"parcel_{axis}": f"The {axis} of its centre of mass, in mm in the atlas's space."
+        for axis in "xyz"
+    },
+}
 SAMPLE = {"sample": "The sample's name."}
 N = {"n": "The number of people scored."}
 PERSON = {"dataset": "The person's dataset.", "participant_id": "Their id in that dataset."}
@@ -313,6 +321,8 @@ COLUMNS: dict[str, dict[str, str]] = {
         "other_label": "The second's.",
     },
 }
+PLACED = [name for name, columns in COLUMNS.items() if "parcel" in columns and name != "parcels"]
+COLUMNS |= {name: COLUMNS[name] | PARCEL_PLACE for name in PLACED}
 TEXT_COLUMNS = {
     *("model", "train", "test", "parcel", "network", "sample", "dataset", "participant_id"),
     *("sex", "status", "reason", "compound", "holdout", "metric", "kernel", "between", "within"),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bids_app.errors import UsageError
+from bids_app.formats.volumes import label_centres
 from bids_app.registry import FEATURE_KINDS, resolve
 
 
@@ -48,14 +49,7 @@ class FeatureSpace:
         """Return each parcel's centre of mass in mm, as (parcels, 3); NaN without an image."""
         if self.image is None or self.affine is None or not self.parcels:
             return np.full((len(self.parcels), 3), np.nan)
-        voxels = np.nonzero(self.image)
-        labels, length = self.image[voxels].astype(int), len(self.parcels) + 1
-        with np.errstate(invalid="ignore"):
-            means = [
-                np.bincount(labels, axis, length) / np.bincount(labels, None, length)
-                for axis in voxels
-            ]
-        return np.transpose(means)[1:] @ self.affine[:3, :3].T + self.affine[:3, 3]
+        return label_centres(self.image, self.affine, len(self.parcels))
 
     def positions(self, wanted: Sequence[str]) -> list[int] | None:
         """Find parcels by their names, or else by their networks', in any letter case."""

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bids_app.formats.columns import COLUMNS, TEXT_COLUMNS, declared, text_columns
+from bids_app.formats.columns import (
+    COLUMNS,
+    PARCEL_PLACE,
+    PLACED,
+    TEXT_COLUMNS,
+    declared,
+    text_columns,
+)
 from bids_app.formats.files import atomic, write_json
 
 Rows = dict[str, Any]  # by column: an array, or one value for all of its rows
@@ -50,6 +57,17 @@ def gather_rows(parts: Sequence[Rows]) -> pd.DataFrame:
         {name: pd.Series(own, dtype=own.dtype, copy=False) for name, own in columns.items()},
         copy=False,
     )
+
+
+def complete(tables: dict[str, pd.DataFrame], classes: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """Return every declared table, with each parcel's place. `tables` is emptied, for memory."""
+    whole = {name: as_declared(name, tables.pop(name, None), classes) for name in COLUMNS}
+    places = whole["parcels"].set_index("parcel")
+    for name in PLACED:
+        for column in PARCEL_PLACE:
+            known = places[column.removeprefix("parcel_")].astype(float)
+            whole[name][column] = known.reindex(whole[name]["parcel"]).to_numpy()
+    return whole
 
 
 def as_declared(name: str, table: pd.DataFrame | None, classes: Sequence[str]) -> pd.DataFrame:

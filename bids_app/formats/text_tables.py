@@ -168,7 +168,8 @@ def _locate_header(text: str, expected: set[str]) -> tuple[str, int]:
         widths = Counter(len(cells) for _, cells in rows)
         usual_width = max(widths, key=lambda width: (widths[width], width), default=0)
         for line, cells in rows:
-            known = len(expected.intersection(map(column_key, cells)))
+            keys = column_key("\0".join(cells)).split("\0")  # one call for a row of hundreds
+            known = len(expected.intersection(keys))
             score = (known, len(cells) >= usual_width > 1, len(cells) >= usual_width)
             if score > best:
                 best, choice = score, (separator, line)

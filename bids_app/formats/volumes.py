@@ -112,3 +112,13 @@ def write_volume(path: Path, values: np.ndarray, affine: np.ndarray) -> None:
     image.header.set_xyzt_units("mm")
     with atomic(path) as partial:
         nib.save(image, partial)
+
+
+def label_centres(labels: np.ndarray, affine: np.ndarray, count: int) -> np.ndarray:
+    """Return the centres of mass of the labels 1 to `count` in mm, as (count, 3); NaN if absent."""
+    voxels = np.nonzero(labels)
+    owners = labels[voxels].astype(int)
+    sums = np.transpose([np.bincount(owners, axis, count + 1) for axis in voxels])
+    with np.errstate(invalid="ignore"):
+        means = sums / np.bincount(owners, minlength=count + 1)[:, None]
+    return nib.affines.apply_affine(affine, means[1:])

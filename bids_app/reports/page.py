@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from bids_app import __version__
 from bids_app.formats.files import write_text
@@ -73,3 +74,15 @@ def _environment() -> jinja2.Environment:
     for helper in (number, percent, listing, counted, pieces):
         environment.filters[helper.__name__] = helper
     return environment
+
+
+def places(centres: np.ndarray) -> list[str]:
+    """Word (parcels, 3) coordinates to the millimetre. An unknown one is empty."""
+    return [
+        ""
+        if np.isnan(point[0])
+        else ",\N{NO-BREAK SPACE}".join(f"{value:z.0f}" for value in point).replace(
+            "-", "\N{MINUS SIGN}"
+        )
+        for point in centres
+    ]

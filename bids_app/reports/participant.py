@@ -10,7 +10,7 @@ from bids_app.features.connectome.quality import RunQuality
 from bids_app.inputs.connectomes.tables import pearson
 from bids_app.reports.drawing import raster
 from bids_app.reports.drawing.raster import atlas_slices
-from bids_app.reports.page import counted, write_page
+from bids_app.reports.page import counted, places, write_page
 
 # What the page draws attention to. Nobody is excluded for it.
 HIGH_MEAN_FD = 0.5
@@ -52,7 +52,14 @@ class RunView:
         self.run = run
         self.order, self.bands = _group_by_network(run.networks)
         self.missing = np.isnan(run.denoised).all(axis=0)
-        self.uncovered = [(run.parcels[i], run.coverage[i]) for i in np.flatnonzero(self.missing)]
+        centres = np.full((len(run.parcels), 3), np.nan) if run.centres is None else run.centres
+        self.parcels = [
+            f"No. {number}: {name}" + (f", at {place}" if place else "")
+            for number, (name, place) in enumerate(
+                zip(run.parcels, places(centres), strict=True), 1
+            )
+        ]
+        self.uncovered = [(self.parcels[i], run.coverage[i]) for i in np.flatnonzero(self.missing)]
         self.coverage = run.coverage[self.order]
         self.volumes, self.kept = len(run.kept), int(run.kept.sum())
         self.minutes = run.repetition_time and self.kept * run.repetition_time / 60

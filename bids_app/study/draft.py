@@ -16,8 +16,7 @@ from scipy.spatial.distance import squareform
 
 from bids_app import __version__
 from bids_app.formats import analysis
-from bids_app.formats.columns import COLUMNS
-from bids_app.formats.tables import Rows, as_declared, gather_rows, stack
+from bids_app.formats.tables import Rows, complete, gather_rows, stack
 from bids_app.learning.estimator import Estimator
 from bids_app.progress import progress
 from bids_app.study.answering import answers, summary_verdicts, with_verdicts
@@ -155,13 +154,9 @@ class Draft:
             "balance": class_balance(roster, cohort),
             "duplicates": duplicate_table(cohort),
         }
-        tables = {
-            name: as_declared(name, tables.pop(name, None), cohort.target.classes)
-            for name in COLUMNS
-        }
         return Results(
             self._record(),
-            tables,
+            complete(tables, cohort.target.classes),
             cohort.space,
             self._models,
             self._patterns,

@@ -11,8 +11,9 @@ from bids_app.formats.analysis import entity_name
 from bids_app.formats.columns import COLUMNS
 from bids_app.formats.models import EXTENSION
 from bids_app.formats.publishing import drafting
-from bids_app.formats.tables import as_declared, read_table, write_table
+from bids_app.formats.tables import complete, read_table, write_table
 from bids_app.learning.saving import load_model, save_model
+from bids_app.progress import progress
 from bids_app.study.inference.between_maps import MOST_SAMPLES
 from bids_app.study.inference.intervals import above_chance
 from bids_app.study.inference.permutations import ALPHA
@@ -24,8 +25,10 @@ logger = logging.getLogger(__name__)
 def save_results(results: Results, folder: Path) -> None:
     report_error = None
     with drafting(folder) as draft:
-        for name, table in results.tables.items():
-            write_table(draft, name, table, results.target.classes)
+        with progress("Writing tables", sum(map(len, results.tables.values()))) as advance:
+            for name, table in results.tables.items():
+                write_table(draft, name, table, results.target.classes)
+                advance(len(table))
         for (name, train), model in results.models.items():
             kept_in = draft / ("private" if model.holds_people_ else "models")
             save_model(model, kept_in / (entity_name(model=name, train=train) + EXTENSION))
@@ -54,7 +57,7 @@ def load_results(folder: Path) -> Results:
         summary["metric"] = "balanced_accuracy"
         summary["score"] = summary["top10_accuracy"].fillna(summary["mean_accuracy"])
         summary["above_chance"] = above_chance(summary, 0.5)
-    tables = {name: as_declared(name, found.get(name), record["classes"]) for name in COLUMNS}
+    tables = complete(found, record["classes"])
     space = analysis.read_space(folder, record, tables["parcels"])
     saved = [
         load_model(path)

@@ -3,10 +3,12 @@
 import dataclasses
 import json
 import logging
+import os
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -15,7 +17,7 @@ import pytest
 from nibabel.affines import apply_affine, from_matvec
 
 from bids_app.atlases import DEFAULT_ATLAS, default, label_volume, load_atlas, write_atlas
-from bids_app.atlases.download import md5
+from bids_app.atlases.download import Downloads, md5
 from bids_app.cli.atlas import main
 from bids_app.cli.main import run
 from bids_app.errors import ExitCode, InputError
@@ -24,6 +26,13 @@ from tests.atlases.composite import moved, write_composite
 NATIVE, WARPED = "MNI152NLin6Asym", "MNI152NLin2009cAsym"
 AFFINE = from_matvec(np.diag([6.0, 6, 6]), [-63, -60, -30])
 MIRROR = [[0, -1], [1, 1], [2, 1]]
+SCHAEFER = "res-02_atlas-Schaefer2018_desc-400Parcels17Networks_dseg.nii.gz"
+NAMES = {
+    "schaefer": f"tpl-{NATIVE}/tpl-{NATIVE}_{SCHAEFER}",
+    "schaefer_2009c": f"tpl-{WARPED}/tpl-{WARPED}_{SCHAEFER}",
+    "transform": f"tpl-{WARPED}/tpl-{WARPED}_from-{NATIVE}_mode-image_xfm.h5",
+    "brainnetome": "BNA-maxprob-thr25-2mm.nii.gz",
+}
 
 
 @pytest.fixture(scope="module")
@@ -60,15 +69,27 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    """One for all tests, as it takes seconds to index its folder."""
+    return Downloads(tmp_path_factory.mktemp("scratch"), offline=True).templateflow
+
+
 @pytest.fixture(autouse=True)
-def server(files, tmp_path, monkeypatch):
+def server(files, client, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.cut, server.content = [], set(), {}
+        address = f"http://127.0.0.1:{server.server_port}"
         for role, source in list(default.SOURCES.items()):
-            address = f"http://127.0.0.1:{server.server_port}"
-            local = dataclasses.replace(source, server=address, md5=source.md5 and md5(files[role]))
+            url = source.url and f"{address}/{NAMES[role]}"
+            local = dataclasses.replace(source, url=url, md5=md5(files[role]))
             monkeypatch.setitem(default.SOURCES, role, local)
-            server.content[source.name] = files[role].read_bytes()
+            server.content[NAMES[role]] = files[role].read_bytes()
+        client.cache.config.s3_root = address
+        for name in NAMES.values():
+            if (fetched := client.cache.config.root / name).exists():
+                fetched.write_bytes(b"")
+        monkeypatch.setattr(Downloads, "templateflow", client)
         monkeypatch.setenv("no_proxy", "*")
         monkeypatch.setenv("TEMPLATEFLOW_HOME", str(tmp_path / "templateflow"))
         monkeypatch.setenv("PARCELWISE_ATLAS_DIR", str(tmp_path / "atlas"))
@@ -137,35 +158,48 @@ def test_outputs_record_the_terms_and_which_files_were_used(command, files, tmp_
     )
 
 
+@pytest.mark.parametrize("role", NAMES)
 @pytest.mark.parametrize(
-    ("role", "fault", "cause"),
-    [
-        ("schaefer", "cut", "bytes before the end"),
-        ("schaefer", "gone", "Not Found"),
-        ("schaefer", "changed", "cannot be read as an image"),
-        ("brainnetome", "changed", "MD5"),
-    ],
+    ("fault", "cause"), [("cut", "IncompleteRead"), ("gone", "404"), ("changed", "MD5")]
 )
 def test_a_bad_download_leaves_nothing(command, server, files, tmp_path, role, fault, cause):
-    name = default.SOURCES[role].name
+    name = NAMES[role]
     if fault == "cut":
         server.cut.add(name)
     elif fault == "gone":
         del server.content[name]
     else:
         server.content[name] = b"<html>Please sign in</html>"
-    code, said = command()
-    assert code in (ExitCode.IO, ExitCode.BAD_DATA)
-    assert cause in said
+    code, said = command("--space", NATIVE if role == "schaefer" else WARPED)
+    assert code == ExitCode.IO
+    assert cause in said and f"{default.SOURCES[role].option} FILE" in said
     assert not list((tmp_path / "atlas").iterdir())
-    server.cut.clear()
-    server.content[name] = files[role].read_bytes()
-    assert command("--space", NATIVE)[0] == 0
+    assert not (tmp_path / "templateflow").exists()
+
+
+def test_a_cut_file_in_templateflows_cache_is_not_used(command, server, files, tmp_path):
+    cut = tmp_path / "templateflow" / NAMES["schaefer"]
+    cut.parent.mkdir(parents=True)
+    cut.write_bytes(files["schaefer"].read_bytes()[:-20])
+    code, said = command("--space", NATIVE)
+    assert code == 0 and f"{cut} is cut or changed" in said
+    assert NAMES["schaefer"] in server.asked
+
+
+def test_it_works_where_no_home_can_be_written(files, tmp_path):
+    (tmp_path / "file").touch()  # under which even root can make no folder
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "TEMPLATEFLOW_HOME"], f"{tmp_path}/file/x")
+    given = ["--schaefer", files["schaefer"], "--brainnetome", files["brainnetome"]]
+    program = Path(sys.executable).with_name("parcelwise-atlas")
+    subprocess.run([program, "--offline", *given], env=os.environ | nowhere, check=True)
+    table = pd.read_csv(load_atlas(None, NATIVE).path.with_suffix("").with_suffix(".tsv"), sep="\t")
+    first = ["17Networks_LH_VisCent_ExStr_1", *apply_affine(AFFINE, [1, 0, 0])]
+    assert table.set_index("index").loc[1, ["name", "x", "y", "z"]].tolist() == first
 
 
 def test_templateflows_cache_is_used_and_its_stubs_are_not(command, server, files, tmp_path):
     for role in ("schaefer", "schaefer_2009c", "transform"):
-        path = tmp_path / "templateflow" / default.SOURCES[role].name
+        path = tmp_path / "templateflow" / NAMES[role]
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"" if role == "transform" else files[role].read_bytes())
     code, said = command("--offline", "--brainnetome", files["brainnetome"])
@@ -173,7 +207,7 @@ def test_templateflows_cache_is_used_and_its_stubs_are_not(command, server, file
     assert "--transform FILE" in said
     assert len(load_atlas(None, NATIVE).names) == 436
     assert command("--brainnetome", files["brainnetome"])[0] == 0
-    assert server.asked == [default.SOURCES["transform"].name]
+    assert server.asked == [NAMES["transform"]]
 
 
 @pytest.mark.parametrize("role", ["schaefer", "brainnetome"])
@@ -207,7 +241,7 @@ def test_a_prepared_atlas_needs_no_heavy_import(command, tmp_path):
 import sys, numpy
 from bids_app.atlases import labels_on_grid, load_atlas
 labels_on_grid(load_atlas(None, "{NATIVE}"), (2, 2, 2), numpy.eye(4))
-unwanted = {{"templateflow", "nilearn", "nitransforms", "bids_app.atlases.download"}}
+unwanted = {{"templateflow", "nilearn", "nitransforms", "pooch"}}
 assert not unwanted & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

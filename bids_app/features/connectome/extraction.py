@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from nibabel.affines import obliquity
@@ -41,7 +42,7 @@ class RunSignals:
     parcels: np.ndarray  # (volumes, parcels); NaN for a parcel that is not covered
     coverage: np.ndarray  # (parcels,)
     means: np.ndarray  # (volumes, mean signals)
-    anatomy: dict[str, np.ndarray]  # the mean_image, labels and affine, if asked for and not CIFTI
+    anatomy: dict[str, Any]  # mean_image, labels, affine and centres, if asked for and not CIFTI
 
 
 def denoising_design(run: RunInputs, strategy: Strategy, cleaned: str | None) -> Design:
@@ -104,11 +105,12 @@ def run_signals(
             "Check that it is normalised and not masked to gray matter, or use --denoise none."
         )
     anatomy = {}
-    if found.mean_image is not None and series.affine is not None:
+    if with_anatomy and not is_dense:
         anatomy = {
             "mean_image": found.mean_image,
             "labels": parcellation.labels,
             "affine": series.affine,
+            "centres": parcellation.centres,
         }
     return RunSignals(np.where(covered, found.means[:, :parcels], np.nan), coverage, means, anatomy)
 

@@ -28,10 +28,11 @@ class RunQuality:
     min_coverage: float = 0.5
     repetition_time: float | None = None  # seconds
     framewise_displacement: np.ndarray | None = None  # (volumes,), mm; the first is NaN
-    # These three are None for CIFTI.
+    # These four are None for CIFTI.
     mean_image: np.ndarray | None = None  # (x, y, z)
     labels: np.ndarray | None = None  # on the same grid: 1-based parcels, 0 outside
     affine: np.ndarray | None = None
+    centres: np.ndarray | None = None  # (parcels, 3), in mm
 
 
 def save_quality(path: Path, quality: RunQuality) -> None:

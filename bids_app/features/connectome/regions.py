@@ -14,7 +14,7 @@ from bids_app.atlases import Atlas, label_volume, labels_on_grayordinates, label
 from bids_app.atlases.label_images import LabelVolume
 from bids_app.atlases.resampling import resample_labels
 from bids_app.errors import InputError
-from bids_app.formats.volumes import read_volume
+from bids_app.formats.volumes import label_centres, read_volume
 from bids_app.inputs.bold.series import MAX_VOXELS, Series
 
 
@@ -24,6 +24,7 @@ class Parcellation:
 
     labels: np.ndarray  # 1-based parcels, 0 outside
     sizes: np.ndarray  # (parcels,), with the voxels beyond the field of view
+    centres: np.ndarray | None = None  # (parcels, 3), in mm, of the whole parcels
 
     def regions(self, brain: np.ndarray) -> list[np.ndarray]:
         """List each parcel's voxels inside the mask `brain`."""
@@ -84,7 +85,8 @@ def _on_grid(
             f"{MAX_VOXELS:,}. Check that the image's affine is in millimetres."
         )
     whole = labels_on_grid(atlas, whole_shape, affine @ from_matvec(np.eye(3), low))
-    return Parcellation(labels, np.maximum(_sizes(whole, atlas), _sizes(labels, atlas)))
+    sizes = np.maximum(_sizes(whole, atlas), _sizes(labels, atlas))
+    return Parcellation(labels, sizes, label_centres(own_labels, own_affine, len(sizes)))
 
 
 def _sizes(labels: np.ndarray, atlas: Atlas) -> np.ndarray:

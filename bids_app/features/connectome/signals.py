@@ -55,7 +55,7 @@ def _sum_volumes(
             present, starts = np.unique(owners, return_index=True)
             constant = np.arange(len(voxels))
             broken = np.zeros(len(voxels), bool)
-        values = volume.take(voxels)
+        values = volume.take(voxels, mode="wrap")  # the fastest mode; all are in range
         sums[time, present] = np.add.reduceat(values, starts, dtype=np.float64)
         constant = constant[values[constant] == first[constant]]
         if not np.isfinite(sums[time]).all():

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -102,13 +103,8 @@ def _displacement(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _read_table(path: Path) -> dict[str, np.ndarray]:
     table = read_user_table(path, expected=("csf", "trans_x", "rotx", DISPLACEMENT))
     columns = {}
-    for column in table.columns:
-        name = column_key(column)
-        for old, new in _OLD_NAMES.items():
-            if match := re.fullmatch(old, name):
-                name = match.expand(new)
-        if _USED.fullmatch(name):
-            cells = table[column].tolist()
+    for column, cells in zip(table.columns, table.to_numpy().T.tolist(), strict=True):
+        if _USED.fullmatch(name := _modern_name(column)):
             try:
                 columns[name] = np.array([np.nan if is_missing(c) else float(c) for c in cells])
             except ValueError as error:
@@ -119,6 +115,15 @@ def _read_table(path: Path) -> dict[str, np.ndarray]:
     if not columns:
         raise InputError(f"{path} has none of fMRIPrep's confounds. Restore the original table.")
     return columns
+
+
+@cache
+def _modern_name(column: str) -> str:
+    name = column_key(column)
+    for old, new in _OLD_NAMES.items():
+        if match := re.fullmatch(old, name):
+            return match.expand(new)
+    return name
 
 
 def _read_motion(path: Path) -> dict[str, np.ndarray]:

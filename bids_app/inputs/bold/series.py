@@ -39,7 +39,7 @@ class Series:
         return values * float(self.stored.slope) + float(self.stored.inter)
 
     def volumes(self) -> Iterator[np.ndarray]:
-        """Yield a NIfTI's stored volumes, flat in Fortran order. Each overwrites the last."""
+        """Yield a NIfTI's stored volumes, flat in Fortran order."""
         return self._pieces(math.prod(self.shape))
 
     def blocks(self) -> Iterator[np.ndarray]:
@@ -48,19 +48,19 @@ class Series:
         return (piece.reshape(-1, self.length) for piece in self._pieces(size))
 
     def _pieces(self, size: int) -> Iterator[np.ndarray]:
-        # Not through nibabel: isal inflates about three times as fast, and into our own buffer.
+        # Not through nibabel: isal inflates about three times as fast.
         data_file = Path(self.stored.file_like)
         total = math.prod(self.shape) * self.length
-        buffer = np.empty(size, self.stored.dtype)
+        dtype = self.stored.dtype
         opener: Any = igzip.open if data_file.suffix.lower() == ".gz" else open
         with reading_image(data_file), opener(data_file, "rb") as file:
             try:
                 file.seek(self.stored.offset)
                 for start in range(0, total, size):
-                    piece = buffer[: total - start]
-                    if file.readinto(piece.view(np.uint8)) < piece.nbytes:
+                    wanted = min(size, total - start) * dtype.itemsize
+                    if len(piece := file.read(wanted)) < wanted:
                         raise EOFError("it is shorter than its header says")
-                    yield piece
+                    yield np.frombuffer(piece, dtype)
                 file.read(1)  # reaching the end is what checks gzip's checksum
             except isal_zlib.error as error:  # type: ignore[misc]
                 raise ValueError(error) from error

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import squareform
 
 from bids_app.atlases import (
     DEFAULT_ATLAS,
@@ -157,7 +156,7 @@ def read_connectome(
         matrix = run.matrix
         if order != sorted(order):
             matrix = matrix.take(order, axis=0).take(order, axis=1)
-        edges.append(squareform(matrix, checks=False))
+        edges.append(matrix[~np.tri(len(matrix), dtype=bool)])
         present |= ~np.isnan(matrix).all(axis=0)
         constant |= run.constant[order]
         volumes.append(

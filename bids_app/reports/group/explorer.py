@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 
-from bids_app.formats.feature_space import FeatureSpace
 from bids_app.reports.group.cells import seen_mark
 from bids_app.reports.group.layout import Layout, ModelScores
 from bids_app.reports.group.metric import Metric
-from bids_app.reports.page import counted
+from bids_app.reports.page import counted, places
 from bids_app.study.results import FEWEST_TO_QUOTE
 
 # A value is stored as 16 bits: OFFSET plus its thousandths, plus FLAG if significant; 0 if unknown.
@@ -77,7 +76,7 @@ def atlas_data(results: Layout) -> str:
     content: dict[str, Any] = {
         "parcels": space.parcels,
         "networks": space.networks,
-        "centres": centres(space),
+        "centres": places(space.centres()),
         "space": "MNI" if "MNI" in (space.template or "MNI") else space.template,
         "colours": colormaps["viridis"](np.linspace(0, 1, 64), bytes=True)[:, :3].tolist(),
     }
@@ -89,12 +88,3 @@ def atlas_data(results: Layout) -> str:
             "shade": packed(shade),
         }
     return json.dumps(content, separators=(",", ":"))
-
-
-def centres(space: FeatureSpace) -> list[str]:
-    return [
-        ""
-        if np.isnan(point[0])
-        else ", ".join(f"{value:z.0f}" for value in point).replace("-", "\N{MINUS SIGN}")
-        for point in space.centres()
-    ]

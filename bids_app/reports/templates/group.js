@@ -59,7 +59,8 @@ function paint(canvas, atlas, picture, colourOf) {
 async function showParcels(section, atlas, picture) {
   const data = JSON.parse(section.dataset.content);
   const [table, filter] = [section.querySelector("table"), section.querySelector("input")];
-  const hasNetworks = atlas.networks.some(Boolean);
+  const known = Object.entries({ Parcel: atlas.parcels, Network: atlas.networks, "x, y, z (mm)": atlas.centres });
+  const details = Object.fromEntries(known.filter(([, column]) => column.some(Boolean)));
   const [low, high] = data.limits.map((limit) => limit / (data.percent ? 100 : 1));
   const format = (value) =>
     isNaN(value) ? "n/a" : data.percent ? `${(100 * value).toFixed(1)}%` : value.toFixed(2).replace("-", "−");
@@ -94,17 +95,17 @@ async function showParcels(section, atlas, picture) {
     shown = chosen;
     const columns = own.length <= MOST_COLUMNS ? own : [...new Set([own[0], chosen])];
     const head = table.tHead.rows[0], sorted = head.querySelector("[aria-sort]");
-    const names = ["Parcel", ...(hasNetworks ? ["Network"] : [])];
+    const names = Object.keys(details);
     const heading = (title, className) => {
       const cell = element("th", "", className);
       cell.append(breakable(element("button"), title));
       return cell;
     };
     head.replaceChildren(heading("No."), ...names.map((title) => heading(title, "text")), ...columns.map((pair) => heading(pair.test)));
-    const rows = atlas.parcels.flatMap((name, position) => {
+    const rows = atlas.parcels.flatMap((_, position) => {
       if (!columns.some((pair) => pair.codes[position])) return [];
       const row = Object.assign(element("tr"), { parcel: position, tabIndex: 0 });
-      const texts = hasNetworks ? [name, atlas.networks[position]] : [name];
+      const texts = Object.values(details).map((column) => column[position]);
       row.append(element("td", position + 1), ...texts.map((text) => breakable(element("td", "", "text"), text)));
       for (const { codes } of columns) row.append(element("td", format(valueOf(codes[position])), codes[position] >= FLAG ? "significant" : ""));
       return [row];

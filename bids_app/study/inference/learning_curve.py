@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from bids_app.learning.folds import generator
 from bids_app.learning.model import Model
 from bids_app.learning.split import FoldPlan, People, Split
+from bids_app.progress import progress
 from bids_app.study.evaluation import Evaluation
 from bids_app.study.inference import intervals
 from bids_app.study.inference.intervals import Spread
@@ -60,7 +61,7 @@ def learning_curve(
     with threadpool_limits(study.settings.nprocs if len(design.people) > 1000 else 1):
         outputs = model.draws(features, design.people)
     points, curve = [], Curve(pd.DataFrame(), {})
-    with threadpool_limits(1):
+    with threadpool_limits(1), progress("Learning curve", len(design.sizes)) as advance:
         for n in design.sizes:
             for source, plan in design.plans(n):
                 credit, variance, share = design.measure(outputs, plan, n, source)
@@ -68,6 +69,7 @@ def learning_curve(
                     curve.variances[n] = variance
                 own = curve.variances.get(n, curve.training_variance(n))
                 points.append(Point(source, n, credit, share * own))
+            advance()
     size = round(np.average([test.trained.size for test in design.tests], weights=design.weights))
     points.append(
         Point(design.richest, size, design.final_credit(), curve.training_variance(size) / 2)

@@ -106,7 +106,7 @@ class _ParcelSignalsOutputs(TraitedSpec):
     signals_file = File(exists=True, desc="(volumes, parcels); NaN for a missing parcel")
     coverage_file = File(exists=True, desc="(parcels,), the share of voxels with a signal")
     means_file = File(exists=True, desc="(volumes, mean signals)")
-    anatomy_file = File(exists=True, desc=".npz with the mean_image, labels and affine, if asked")
+    anatomy_file = File(exists=True, desc=".npz with what `with_anatomy` adds")
 
 
 class ParcelSignals(Step):
@@ -123,8 +123,7 @@ class ParcelSignals(Step):
             space_is_assumed=given["space_is_assumed"],
             with_anatomy=given["with_anatomy"],
         )
-        anatomy: dict[str, Any] = found.anatomy
-        np.savez(anatomy_file := Path.cwd() / "anatomy.npz", **anatomy)
+        np.savez(anatomy_file := Path.cwd() / "anatomy.npz", **found.anatomy)
         return {
             "signals_file": saved("signals", found.parcels),
             "coverage_file": saved("coverage", found.coverage),
