@@ -61,7 +61,7 @@ RUN mkdir /atlases /data /out \
 ARG REVISION=""
 LABEL org.opencontainers.image.title="parcelwise" \
     org.opencontainers.image.description="A BIDS App that tests whether brain classifiers generalize across datasets" \
-    org.opencontainers.image.version="0.1.0" \
+    org.opencontainers.image.version="0.2.0" \
     org.opencontainers.image.revision="$REVISION" \
     org.opencontainers.image.authors="The parcelwise developers" \
     org.opencontainers.image.licenses="BSD-3-Clause"

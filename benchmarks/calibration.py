@@ -25,7 +25,7 @@ from bids_app.study.inference.permutations import ALPHA
 QUICK = {"target": "y", "models": ["whole-brain"], "folds": 3, "repeats": 1, "nprocs": 1}
 BY_SITE = {"sample_column": "site"}
 SVM = {"models": ["parcelwise"], "leave_one_sample_out": True, "inner_folds": 3}
-# Each effect is of a size that is found most of the time, so that there is power to lose.
+# Each effect is of a size that is found in about 19 of 20 studies of classes.
 CONFOUNDED = {
     "Nothing": World(effect=2.1, options=BY_SITE),
     "Site (30% against 70%), in a column that was not named": World(
@@ -107,10 +107,13 @@ def confounded(world: World, continuous: bool, seed: int) -> Outcomes:
     }
     if seed % 2:
         return outcomes
-    effect = world.effect * (0.8 if continuous else 1)  # a continuous target tells more
-    real = study(replace(world, effect=effect), seed, continuous).headlines.iloc[0]
-    lost = _beats_chance(real, chance) and not real["above_chance"]
-    return outcomes | {"Power": real["above_chance"], "Power lost to that test": lost}
+    for name, share in {"Power": 1, "For an effect a fifth smaller": 0.8}.items():
+        real = study(replace(world, effect=share * world.effect), seed, continuous).headlines.iloc[
+            0
+        ]
+        lost = _beats_chance(real, chance) and not real["above_chance"]
+        outcomes |= {name: real["above_chance"], f"{name}: lost to that test": lost}
+    return outcomes
 
 
 def _beats_chance(row: pd.Series, chance: float) -> bool:

@@ -18,7 +18,7 @@ from benchmarks import extraction_data as data
 from benchmarks.commands import Usage, run_alone, time_command
 from bids_app.atlases import atlas_spaces, load_atlas
 from bids_app.features.connectome.denoising import choose_strategy
-from bids_app.features.connectome.extraction import extract
+from bids_app.features.connectome.extraction import denoising_design, run_signals
 from bids_app.inputs.bold.search import find_runs
 from bids_app.settings import ParticipantSettings
 
@@ -46,6 +46,7 @@ def run(quick: bool = False) -> None:
         whole.append(
             f"| The masked runs with pages | {paged:.2f} s a run, {paged / ours - 1:+.0%} |"
         )
+        whole += [_two_workers(root, atlas, plugin) for plugin in (None, "MultiProc")]
 
         hcp = folder / "hcp/1" / data.HCP_RUN / "rfMRI_REST1_LR_hp2000_clean.nii.gz"
         long = data.write_image(hcp, body, volumes, 5)
@@ -80,13 +81,18 @@ def run(quick: bool = False) -> None:
 
 
 def _step(label: str, root: Path, atlas_file: Path, repeats: int, **options: Any) -> str:
-    """Time masks, confounds, streaming, denoising and correlation, as for a worker's second run."""
+    """Time the confounds, masks and streaming, as for a worker's second run."""
     paths = dict.fromkeys(("bids_dir", "output_dir", "work_dir"), root)
     settings = ParticipantSettings(nprocs=1, mem_mb=1000, **paths, **options)
     (space,) = atlas_spaces(str(atlas_file))
     atlas, bold = load_atlas(str(atlas_file), space), find_runs(settings, [space]).runs[0]
-    work = partial(extract, bold, atlas, choose_strategy("auto", bold.cleaned), 0.5)
-    volumes = len(work().quality.kept)
+    strategy = choose_strategy("auto", bold.cleaned)
+
+    def work() -> int:
+        design = denoising_design(bold, strategy, bold.cleaned)
+        return len(run_signals(bold, atlas, design.from_image, 0.5).parcels)
+
+    volumes = work()
     pairs = [(_seconds(partial(_read, bold.image)), _seconds(work)) for _ in range(repeats)]
     reading, ours = map(min, zip(*pairs, strict=True))
     return f"| {label} | {volumes} | {reading:.2f} | {ours:.2f} | {ours / reading:.2f} |"
@@ -106,8 +112,17 @@ def _one_of_many(folder: Path, image: Path, atlas: Path, crowd: int, repeats: in
     return f"| One person of {crowd} | {many:.2f} s, {many / few:.2f} times one of 10 |"
 
 
+def _two_workers(root: Path, atlas: Path, plugin: str | None) -> str:
+    options = ["--skip-reports", "--nprocs", "2"]
+    if plugin:
+        (file := root.with_name("plugin.yml")).write_text(f"plugin: {plugin}")
+        options += ["--use-plugin", str(file)]
+    seconds = _command(root, atlas, *options).wall
+    return f"| The masked runs on two cores, {plugin or 'by default'} | {seconds:.1f} s in all |"
+
+
 def _command(root: Path, atlas: Path, *options: str) -> Usage:
-    """Run the whole command afresh. It is its own single worker."""
+    """Run the whole command afresh. It is its own single worker, unless told otherwise."""
     with TemporaryDirectory() as output:
         return time_command(root, output, "participant", "--atlas", atlas, "--nprocs", 1, *options)
 

@@ -1,6 +1,6 @@
 """parcelwise: does a brain classifier hold up on other people's data?"""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `parcelwise --help` does not wait for NumPy.
 _HOMES = {

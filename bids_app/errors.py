@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class ExitCode(IntEnum):
-    """From the BIDS execution specification (BEP027)."""
+    """From 64 on, those of sysexits.h."""
 
     INVALID_BIDS = 16
     UNKNOWN_LEVEL = 17

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Start a Slurm node on loopback, run the two cluster examples on it, and compare their tables with
-# those of a local run outside the image.
+# Start a Slurm node on loopback, run the two cluster examples and nipype's plugins on it, and
+# compare their tables with those of a local run outside the image.
 #
 #   scripts/check_slurm.sh SCRATCH_DIR ATLAS_DIR
 #
@@ -92,6 +92,16 @@ as_user=(timeout 1800 "${as_nobody[@]}" HOME="$runs/home" XDG_CACHE_HOME="$runs/
 "${as_user[@]}" SBATCH_WAIT=1 PEOPLE_PER_JOB=7 \
     "$project/examples/participant_array.sh" "$image" "$study" cluster --skip-reports ||
     fail "a job failed. Its log is in $runs."
+
+for plugin in Linear MultiProc SLURM; do
+    step "Participant level under nipype's $plugin"
+    echo "plugin: $plugin" >plugin.yml
+    "${locally[@]}" SLURM_CONF="$SLURM_CONF" parcelwise "$study" $plugin participant \
+        --skip-reports --use-plugin plugin.yml
+    for person in local/sub-*/; do
+        diff --recursive "$person" "$plugin/${person#local/}" || fail "$plugin gives other files."
+    done
+done
 
 step "Group level on dask-jobqueue"
 "${as_user[@]}" python "$project/examples/group_jobqueue.py" "$image" "$study" cluster \

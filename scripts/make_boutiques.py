@@ -11,8 +11,8 @@ from bids_app.errors import ExitCode
 from bids_app.formats.files import write_json
 
 DESCRIPTOR = Path(__file__).parents[1] / "boutiques.json"
-# By destination: the ids that the BIDS execution specification (BEP027) reserves.
-RESERVED_IDS = {
+# By destination: the ids that are not an option's name in CamelCase.
+OTHER_IDS = {
     "bids_dir": "InputDataset",
     "output_dir": "OutputLocation",
     "participant_label": "SubjectLabel",
@@ -63,7 +63,7 @@ def build_descriptor() -> dict[str, Any]:
 
 
 def _id(action: argparse.Action) -> str:
-    return RESERVED_IDS.get(action.dest, action.dest.title().replace("_", ""))
+    return OTHER_IDS.get(action.dest, action.dest.title().replace("_", ""))
 
 
 def _input(action: argparse.Action) -> dict[str, Any]:

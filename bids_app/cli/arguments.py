@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Parser(argparse.ArgumentParser):
-    """Exits with the codes of the BIDS execution specification."""
+    """Exits with our own exit codes."""
 
     def error(self, message: str) -> NoReturn:
         unknown_level = message.startswith("argument analysis_level")

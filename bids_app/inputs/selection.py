@@ -1,4 +1,8 @@
-"""Which scans were asked for: labels and --bids-filter-file, applied to a file's entities."""
+"""Which scans were asked for: labels and --bids-filter-file, applied to a file's entities.
+
+These are pybids' queries, but not through a BIDSLayout. Its index is six times as slow as our
+search, and cannot hold HCP's files, a pattern's or fMRIPrep's old names, which they also select.
+"""
 
 import json
 import os

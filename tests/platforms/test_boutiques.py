@@ -32,11 +32,11 @@ def test_descriptor_has_not_drifted_from_the_parser():
     assert committed == build_descriptor(), "Run `python -m scripts.make_boutiques`."
 
 
-def test_descriptor_is_valid_and_has_the_reserved_ids():
+def test_descriptor_is_valid_and_keeps_its_released_ids():
     assert bosh("validate", DESCRIPTOR).strip() == "OK"
     ids = {item["id"] for item in build_descriptor()["inputs"]}
-    reserved = {"InputDataset", "OutputLocation", "AnalysisLevel", "SubjectLabel"}
-    assert ids >= reserved | {"Help", "ToolVersion"}
+    released = {"InputDataset", "OutputLocation", "AnalysisLevel", "SubjectLabel"}
+    assert ids >= released | {"Help", "ToolVersion"}
 
 
 def test_every_input_reaches_the_parser_unchanged(tmp_path):

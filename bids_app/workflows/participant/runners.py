@@ -169,7 +169,9 @@ class _MultiProc(plugins.MultiProcPlugin):
 
     def _get_result(self, taskid: int) -> Any:
         future = self._task_obj[taskid]
-        return future.result() if future.done() else None
+        if not future.done():
+            return None
+        return {"result": None, "traceback": ["Killed"]} if future.exception() else future.result()
 
     def _submit_job(self, node: Node, updatehash: bool = False) -> int:
         try:
