@@ -103,7 +103,7 @@ def doomed(build, name):
     return workflow
 
 
-@pytest.mark.parametrize("plugin", [None, Plugin("MultiProc", {"n_procs": 1})])
+@pytest.mark.parametrize("plugin", [None, Plugin("MultiProc", {"n_procs": 2})])
 def test_a_killed_worker_costs_only_its_own_run(study, plugin, monkeypatch):
     def job_for(run, *others, usual=plan._run_job):
         job = usual(run, *others)

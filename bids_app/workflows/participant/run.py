@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +14,8 @@ from bids_app.formats.scraps import writing_to
 from bids_app.progress import progress
 from bids_app.registry import FEATURE_KINDS, resolve
 from bids_app.settings import ParticipantSettings
-from bids_app.workflows.participant.runners import Job, Plan, Workers, run_in_plugin
+from bids_app.workflows.participant.runners import KILLED, Job, Plan, run_alone, run_in_plugin
+from bids_app.workflows.participant.workers import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -34,11 +36,11 @@ def run_participant(settings: ParticipantSettings) -> None:
         TemporaryDirectory(
             "", partial_name(), settings.work_dir, ignore_cleanup_errors=True
         ) as own,
-        Workers(Path(own)) as workers,
+        Workers(count_workers(plan.jobs, settings), lambda *_: KILLED) as workers,
     ):
         plan.prepare()
-        failures = plan.refused | run_jobs("Extracting", plan.jobs, settings, workers)
-        failures |= run_jobs("Writing pages", plan.page_jobs(), settings, workers)
+        failures = plan.refused | run_jobs("Extracting", plan.jobs, settings, workers, Path(own))
+        failures |= run_jobs("Writing pages", plan.page_jobs(), settings, workers, Path(own))
     if failures:
         lines = [f"- {name}: {failure}" for name, failure in sorted(failures.items())]
         heading = f"{len(failures)} failed and kept any earlier result; the rest is finished."
@@ -49,7 +51,7 @@ def run_participant(settings: ParticipantSettings) -> None:
 
 
 def run_jobs(
-    label: str, jobs: Sequence[Job], settings: ParticipantSettings, workers: Workers
+    label: str, jobs: Sequence[Job], settings: ParticipantSettings, workers: Workers, scratch: Path
 ) -> dict[str, InputError]:
     """Run the jobs that are not done yet, and return the failures by name."""
     due = [job for job in jobs if not job.entry.is_done()]
@@ -67,17 +69,19 @@ def run_jobs(
         if settings.plugin:
             for start in range(0, len(due), JOBS_PER_GRAPH):
                 some = due[start : start + JOBS_PER_GRAPH]
-                run_in_plugin(some, settings.plugin, workers.scratch, finished)
-        elif due:
-            workers.run(due, count_workers(due, settings), finished)
+                run_in_plugin(some, settings.plugin, scratch, finished)
+        else:
+            each = workers.map if min(workers.count, len(due)) > 1 else map
+            for job, failure in zip(due, each(run_alone, due, repeat(scratch)), strict=True):
+                finished(job, failure)
     return failures
 
 
 def count_workers(jobs: Sequence[Job], settings: ParticipantSettings) -> int:
     largest = max(jobs, key=lambda job: job.mem_mb)
-    if largest.mem_mb > settings.mem_mb:
+    if largest.mem_mb > settings.mem_mb and not settings.plugin:
         raise UsageError(
             f"{largest.entry.name} needs about {largest.mem_mb} MB, and {settings.mem_mb} MB are "
             "allowed. Raise --mem-mb."
         )
-    return min(settings.nprocs, settings.mem_mb // largest.mem_mb, len(jobs))
+    return min(settings.nprocs, settings.mem_mb // largest.mem_mb or 1)
