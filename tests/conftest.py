@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+os.environ.update(NIPYPE_NO_ET="1", NO_ET="1")  # for the tests that import nipype before we do
 pytest_plugins = ["tests.fixtures_demo"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)

@@ -1,15 +1,18 @@
 """Bad runs, reruns, a full disk, a kill, and several programs on one folder."""
 
 import errno
+import itertools
 import os
 import shutil
 import signal
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from nipype.utils.filemanip import savepkl
 
 from bids_app.errors import ExitCode, InputError
 from bids_app.formats import derivatives
@@ -178,6 +181,28 @@ def test_a_full_disk_leaves_nothing_half_written(study, monkeypatch):
     assert {path: path.read_bytes() for path in study.output_dir.glob("sub-*/func/*")} == earlier
     run_participant(study)
     assert_right(study, [1, 2, 3])
+
+
+@pytest.mark.parametrize("room", [0, 3, 9, 14])
+def test_a_work_folder_that_fills_up_is_named(study, monkeypatch, room):
+    writes = itertools.count()
+
+    def limited(usual):
+        def write(path, *content, **options):
+            if next(writes) >= room:
+                Path(path).touch()
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+            return usual(path, *content, **options)
+
+        return write
+
+    monkeypatch.setattr(Path, "write_bytes", limited(Path.write_bytes))
+    for module in ("engine.nodes", "engine.utils", "plugins.tools"):
+        monkeypatch.setattr(f"nipype.pipeline.{module}.savepkl", limited(savepkl))
+    with pytest.raises(InputError, match="3 failed") as caught:
+        run_participant(study)
+    assert str(caught.value).count("No space left") == 3
+    assert caught.value.exit_code == ExitCode.IO
 
 
 def test_ctrl_c_stops_the_run_rather_than_failing_one_scan(study, monkeypatch):

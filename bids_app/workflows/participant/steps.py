@@ -1,5 +1,6 @@
 """What our nipype interfaces have in common."""
 
+import io
 import pickle
 from contextlib import suppress
 from functools import cache
@@ -10,7 +11,7 @@ import numpy as np
 from nipype.interfaces.base import Directory, SimpleInterface, TraitedSpec, traits
 from threadpoolctl import ThreadpoolController
 
-from bids_app.formats.files import together
+from bids_app.formats.files import atomic, together
 from bids_app.workflows.participant.ledger import Entry
 
 WRITE_NODE = "write"  # the name of each workflow's last step
@@ -37,8 +38,8 @@ class Step(SimpleInterface):
         except BaseException as error:
             # A node's error reaches the main process only as a traceback, so it is also left here.
             if Path("_node.pklz").exists():
-                with suppress(Exception):
-                    Path(FAILURE_FILE).write_bytes(pickle.dumps(error))
+                with suppress(Exception), atomic(Path(FAILURE_FILE)) as partial:
+                    partial.write_bytes(pickle.dumps(error))
             raise
         return runtime
 
@@ -64,8 +65,10 @@ class Writer(Step):
 
 def saved(name: str, values: np.ndarray) -> Path:
     """Save an array in the node's folder."""
-    path = Path.cwd() / f"{name}.npy"
-    np.save(path, values)
+    content = io.BytesIO()  # on a full disk, NumPy's own writing names neither file nor cause
+    np.save(content, values)
+    with atomic(path := Path.cwd() / f"{name}.npy") as partial:
+        partial.write_bytes(content.getbuffer())
     return path
 
 
