@@ -1,11 +1,13 @@
 """Running jobs under nipype's plugins, and telling how each ended."""
 
+import os
 import pickle
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from errno import EDQUOT, ENOSPC
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from traceback import format_exception
 
 from nipype import Node, Workflow
 from nipype.pipeline import plugins
@@ -19,7 +21,7 @@ from bids_app.workflows.participant.workers import SurvivingMultiProcPlugin, qui
 
 KILLED = InputError(
     "Its worker was killed, most often for lack of memory. Lower --nprocs or ask for more memory, "
-    "check the free space in the work folder, and run again.",
+    "and run again.",
     ExitCode.IO,
 )
 
@@ -54,13 +56,20 @@ def run_in_plugin(jobs: Sequence[Job], plugin: Plugin, scratch: Path, finished: 
     is_local = plugin.name == "MultiProc"
     runner = SurvivingMultiProcPlugin if is_local else getattr(plugins, f"{plugin.name}Plugin")
 
+    unexplained: list[Job] = []
+
     def follow(node: Node, status: str) -> None:
-        name = node.fullname.split(".")[1]
-        if name in pending and status == "exception":
-            finished(pending.pop(name), _failure(node))
+        name, left = node.fullname.split(".")[1], Path(node.output_dir(), FAILURE_FILE)
+        if name in pending and status == "exception" and left.exists():
+            if isinstance(failure := pickle.loads(left.read_bytes()), KeyboardInterrupt):
+                raise failure
+            finished(pending.pop(name), as_input_error(failure))
+        elif name in pending and status == "exception":
+            unexplained.append(pending.pop(name))
         elif name in pending and status == "end" and node.name == WRITE_NODE:
             finished(pending.pop(name), None)
 
+    cause = KILLED
     with TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
         graph = Workflow("participant", folder)
         graph.config["execution"].update(
@@ -76,12 +85,13 @@ def run_in_plugin(jobs: Sequence[Job], plugin: Plugin, scratch: Path, finished: 
         try:
             graph.run(runner(plugin_args={**plugin.arguments, "status_callback": follow}))
         except Exception as error:  # nipype also raises for the failures that `follow` has seen
-            if pending and isinstance(error, OSError):
-                raise
-            if pending:
-                cause = " ".join(str(error).split())[-500:]
-                message = f"nipype's {plugin.name} plugin stopped: {cause} Check --use-plugin."
+            cause = _full_disk(error, scratch.parent) or KILLED
+            if pending and cause is KILLED:
+                said = " ".join(str(error).split())[-500:].rstrip(".")
+                message = f"nipype's {plugin.name} plugin stopped: {said}. Check --use-plugin."
                 raise UsageError(message) from error
+    for job in [*unexplained, *pending.values()]:
+        finished(job, cause)
 
 
 def run_alone(job: Job, scratch: Path) -> InputError | None:
@@ -94,10 +104,7 @@ def run_alone(job: Job, scratch: Path) -> InputError | None:
     return failures[0]
 
 
-def _failure(node: Node) -> InputError:
-    left = Path(node.output_dir(), FAILURE_FILE)
-    if not left.exists():  # nipype could not keep its own files, or the process is gone
-        return as_input_error(error) if isinstance(error := sys.exception(), OSError) else KILLED
-    if isinstance(failure := pickle.loads(left.read_bytes()), KeyboardInterrupt):
-        raise failure
-    return as_input_error(failure)
+def _full_disk(error: Exception, folder: Path) -> InputError | None:
+    story = "".join(format_exception(error))  # nipype passes most errors on as text
+    code = next((code for code in (ENOSPC, EDQUOT) if os.strerror(code) in story), None)
+    return as_input_error(OSError(code, os.strerror(code), str(folder))) if code else None
