@@ -108,9 +108,8 @@ def confounded(world: World, continuous: bool, seed: int) -> Outcomes:
     if seed % 2:
         return outcomes
     for name, share in {"Power": 1, "For an effect a fifth smaller": 0.8}.items():
-        real = study(replace(world, effect=share * world.effect), seed, continuous).headlines.iloc[
-            0
-        ]
+        with_effect = replace(world, effect=share * world.effect)
+        real = study(with_effect, seed, continuous).headlines.iloc[0]
         lost = _beats_chance(real, chance) and not real["above_chance"]
         outcomes |= {name: real["above_chance"], f"{name}: lost to that test": lost}
     return outcomes

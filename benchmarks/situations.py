@@ -23,9 +23,8 @@ class World:
     site_effects: float = 0.0  # the length of each site's own part of the effect
     site_strengths: float = 0.0  # the SD of the logarithm of a site's effect size
     site_labels: float = 0.0  # how far the target's odds or mean alternate between sites
-    confound: str = (
-        ""  # mean_fd, tiv, age or missing: it differs by the target, and moves the edges
-    )
+    # mean_fd, tiv, age or missing: it differs by the target, and moves the edges.
+    confound: str = ""
     difference: float = 0.5  # Cohen's d of that, or 2 r
     only_last: bool = False  # it differs in the last site alone
     deficit: bool = False  # people of the subgroup b show no effect

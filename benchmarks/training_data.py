@@ -18,9 +18,8 @@ class Parcel(NamedTuple):
     def as_connectomes(self, copies: int = 1) -> np.ndarray:
         """Return upper triangles in which the first parcels have these edges."""
         n_people, n_others = self.edges.shape
-        with (
-            TemporaryFile() as file
-        ):  # its zeros take no room, where 40,000 people's would be 15 GB
+        # Its zeros take no room, where 40,000 people's would be 15 GB.
+        with TemporaryFile() as file:
             shape = n_people, n_others * (n_others + 1) // 2
             triangles = np.memmap(file, np.float32, "w+", shape=shape)
         for parcel in reversed(range(copies)):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from nibabel.affines import apply_affine
 
 from bids_app.atlases.atlas import networks_from_names
 from bids_app.formats.feature_space import FeatureSpace
@@ -70,14 +69,5 @@ def _lie_elsewhere(one: FeatureSpace, other: FeatureSpace, labels: np.ndarray) -
         return bool(agreeing < AGREEMENT_ACROSS_TEMPLATES * both.sum())
     if not (same_template or all("MNI152" in str(space.template) for space in (one, other))):
         return False
-    from scipy import ndimage  # slow to import, and seldom needed
-
-    with np.errstate(invalid="ignore"):  # a parcel without a voxel has no centre
-        first, second = (
-            apply_affine(affine, ndimage.center_of_mass(image > 0, image, numbers))
-            for image, affine, numbers in (
-                (one.image, one.affine, np.arange(len(labels)) + 1),
-                (other.image, other.affine, labels),
-            )
-        )
-    return bool(np.nanmedian(np.linalg.norm(first - second, axis=1)) > LARGEST_SHIFT_MM)
+    shifts = np.linalg.norm(one.centres() - other.centres()[labels - 1], axis=1)
+    return bool(np.nanmedian(shifts) > LARGEST_SHIFT_MM)

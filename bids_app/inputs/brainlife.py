@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bids_app.errors import (
-    InputError,
-    MissingInput,
-)
+from bids_app.errors import InputError, MissingInput
 from bids_app.formats.files import read_json_object, write_json
 from bids_app.inputs.entities import bids_label
 

@@ -130,9 +130,8 @@ def what_is_there(root: Path, endings: Sequence[str]) -> str:
         ):
             # The folders without digits, and what follows the name's longest number.
             folders = tuple(re.sub(r".*\d.*", "", part) for part in path.parts[:-1])
-            ending = path.name.split(max(re.findall(r"\d+", path.name), key=len, default="/"), 1)[
-                -1
-            ]
+            number = max(re.findall(r"\d+", path.name), key=len, default="/")
+            ending = path.name.split(number, 1)[-1]
             kinds[folders, ending].append(path)
     paths = max(kinds.values(), key=len) if kinds else []
     paths.sort()

@@ -78,11 +78,10 @@ def _environment() -> jinja2.Environment:
 
 def places(centres: np.ndarray) -> list[str]:
     """Word (parcels, 3) coordinates to the millimetre. An unknown one is empty."""
+    rounded = (
+        ",\N{NO-BREAK SPACE}".join(number(value, "z.0f") for value in point) for point in centres
+    )
     return [
-        ""
-        if np.isnan(point[0])
-        else ",\N{NO-BREAK SPACE}".join(f"{value:z.0f}" for value in point).replace(
-            "-", "\N{MINUS SIGN}"
-        )
-        for point in centres
+        text if is_known else ""
+        for text, is_known in zip(rounded, np.isfinite(centres[:, 0]), strict=True)
     ]

@@ -70,7 +70,7 @@ def test_the_parcel_table_sorts_switches_and_filters(demo, open_page, cells):
         expected = accuracy[accuracy.train == train].pivot(
             index="parcel", columns="test", values="balanced_accuracy"
         )
-        shown = pd.DataFrame(cells(page, PARCELS)).set_index("Parcel").iloc[:, 2:]
+        shown = pd.DataFrame(cells(page, PARCELS)).set_index("Parcel").iloc[:, 3:]
         shown.columns = (
             shown.columns.str.strip("\N{DAGGER}")
             .str.replace("cross-validation", "cv")
@@ -104,7 +104,7 @@ def test_the_parcel_table_sorts_switches_and_filters(demo, open_page, cells):
         assert page.get_by_text("No parcel matches").is_visible() == (not found)
 
 
-def test_choosing_a_row_shows_the_parcel_on_its_side_of_the_brain(demo, open_page):
+def test_choosing_a_row_shows_the_parcel_on_its_side_of_the_brain(demo, open_page, cells):
     page, parcel = open_page(demo.report), read(demo, "parcels").set_index("parcel").loc[PLANTED[0]]
     marked = """canvas => {
       const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
@@ -120,7 +120,14 @@ def test_choosing_a_row_shows_the_parcel_on_its_side_of_the_brain(demo, open_pag
     page.locator(PARCELS).get_by_role("row").filter(has_text=PLANTED[0]).first.click()
     assert page.locator(".parcels canvas").evaluate(marked) < 0.5
     shown = page.inner_text(".chosen").replace("\N{MINUS SIGN}", "-")
-    point = re.search(r"at (.*) \(MNI\)", shown)[1].split(", ")
+    point = re.search(r"at (.*) \(MNI\)", shown)[1].split(",\xa0")
+    (row,) = (row for row in cells(page, PARCELS) if row["Parcel"] == PLANTED[0])
+    assert row["x, y, z (mm)"].replace("\N{MINUS SIGN}", "-").split() == [
+        *(f"{value}," for value in point[:2]),
+        point[2],
+    ]
+    listed = read(demo, "accuracy").set_index("parcel").loc[PLANTED[0]].filter(like="parcel_")
+    assert (listed == parcel[["index", "x", "y", "z"]].to_numpy(float)).all(axis=None)
     assert np.array(point, float) == pytest.approx(parcel[["x", "y", "z"]].to_numpy(float), abs=0.6)
 
 

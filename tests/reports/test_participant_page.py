@@ -51,7 +51,7 @@ def test_poor_runs_are_flagged_and_text_stays_text(tmp_path, open_page, cells):
     assert (second["Mean FD (mm)"], second["Minutes kept"]) == ("n/a", "n/a")
     warnings = " ".join(page.locator(".warning").all_inner_texts())
     assert all(part in warnings for part in ("0.60 mm", "30% of the volumes", "1 parcel of 4"))
-    assert page.inner_text("#run-1 .uncovered") == "<script>alert(1)</script> (20%)"
+    assert page.inner_text("#run-1 .uncovered") == "No. 2: <script>alert(1)</script> (20%)"
     gaps = page.locator("#run-1 .gap").evaluate_all(
         "gaps => gaps.map(gap => [gap.x.baseVal.value, gap.width.baseVal.value])"
     )

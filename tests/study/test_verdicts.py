@@ -50,9 +50,8 @@ def test_conditional_permutations_keep_sites_and_twins():
         design, rng.normal(size=design.shape).astype(np.float32), seatings(families, sites)
     )
     permuted = np.concatenate(list(labels.permutations(rng)), axis=2)[:, 0]
-    assert (permuted[0:20:2] == permuted[1:20:2]).all() and np.unique(permuted, axis=1).shape[
-        1
-    ] > 1500
+    assert (permuted[0:20:2] == permuted[1:20:2]).all()
+    assert np.unique(permuted, axis=1).shape[1] > 1500
     assert (permuted[sites == 0].sum(axis=0) == design[sites == 0].sum()).all()
 
 

@@ -11,11 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bids_app.atlases import DEFAULT_ATLAS, atlas_name
-from bids_app.errors import (
-    InputError,
-    NothingSelected,
-    UsageError,
-)
+from bids_app.errors import InputError, NothingSelected, UsageError
 from bids_app.formats.derivatives import SOURCE_CHECKSUMS
 from bids_app.inputs.bold.fmriprep import modern_name
 from bids_app.inputs.bold.run import AROMA

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from bids_app.atlases.template import brain_mask
-from bids_app.errors import (
-    InputError,
-    NothingSelected,
-)
+from bids_app.errors import InputError, NothingSelected
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.formats.files import read_json_object
 from bids_app.formats.gray_matter_maps import GRID_AFFINE, MAP_PATTERN, read_map, sidecar_path

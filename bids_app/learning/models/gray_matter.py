@@ -17,11 +17,7 @@ from bids_app.learning.svm.calibration import accuracy_error, calibration_slope,
 from bids_app.learning.svm.components import ComponentSplit, kernel, projected_norms, span_factor
 from bids_app.learning.svm.grid import Candidate, Grid, candidates, describe, from_table, to_table
 from bids_app.learning.svm.search import GramSearch, balanced_accuracies
-from bids_app.learning.svm.whole_gram import (
-    COLUMNS_AT_ONCE,
-    PEOPLE_AT_ONCE,
-    WholeGramSVC,
-)
+from bids_app.learning.svm.whole_gram import COLUMNS_AT_ONCE, PEOPLE_AT_ONCE, WholeGramSVC
 from bids_app.learning.validation import finite, stored
 from bids_app.settings import StudySettings
 

@@ -159,8 +159,7 @@ class Answer:
         elif row.samples:
             yield (
                 f"The score is for {'this sample' if row.samples == 1 else 'these samples'}: "
-                "a range "
-                "for a new site takes at least three."
+                "a range for a new site takes at least three."
             )
         else:
             if row.test == CV:

@@ -6,6 +6,7 @@ under its old date, and two programs cannot share it.
 
 import glob
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -78,8 +79,9 @@ def work_folder(settings: CommonSettings) -> Path:
 
 
 def _states(paths: Iterable[Path]) -> str:
-    # The change time also catches a replacement that was copied in with its dates.
-    found = {str(path): path.stat() for path in paths if path.exists()}
+    # The change time also catches a replacement that was copied in with its dates. Path.exists
+    # would raise for a file that is closed to us, which only its own run should fail for.
+    found = {str(path): path.stat() for path in paths if os.path.exists(path)}  # noqa: PTH110
     return repr([(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in found.items()])
 
 

@@ -9,10 +9,7 @@ from nipype import Workflow
 
 from bids_app.errors import InputError, MissingInput, UsageError
 from bids_app.formats.derivatives import SourceLink
-from bids_app.formats.gray_matter_maps import (
-    map_path,
-    sidecar_path,
-)
+from bids_app.formats.gray_matter_maps import map_path, sidecar_path
 from bids_app.inputs.gray_matter.tissue_maps import (
     TissueMap,
     describe_kind,
