@@ -15,7 +15,9 @@ function element(tag, text = "", className = "") {
 }
 
 function breakable(cell, name) {
-  for (const piece of name.split(/(?<=[ _-])|(?<=[a-z]{2})(?=[A-Z][a-z])/)) cell.append(piece, element("wbr"));
+  // In a parcel's name, such as LH_VisCent_1, what lies between underscores is one word.
+  const breaks = name.includes("_") ? /(?<=[ _-])/ : /(?<=[ -])|(?<=[a-z]{2})(?=[A-Z][a-z])/;
+  for (const piece of name.split(breaks)) cell.append(piece, element("wbr"));
   return cell;
 }
 
