@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.ndimage import zoom
 from sklearn.decomposition import PCA
 from sklearn.model_selection import StratifiedKFold
@@ -21,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.commands import run_alone, time_command
 from bids_app.atlases.template import brain_mask
 from bids_app.formats.gray_matter_maps import GRID_SHAPE, map_path, write_map
+from bids_app.formats.tables import read_table
 from bids_app.learning.models.gray_matter import GrayMatterSVC
 from bids_app.learning.svm.bayesian import C_RANGE, GAMMA_RANGE
 from bids_app.simulation.people import Site, simulate_people, start_dataset
@@ -88,13 +88,13 @@ def run(quick: bool = False) -> None:
         maps, male = simulate(source, output, n_people)
         GrayMatterSVC(search_steps=2).fit(maps[:40, :50], male[:40])  # compiles the solver
         used = time_command(source, output, "group", "--features", "gray-matter", "--nprocs", 1)
-        summary = pd.read_csv(output / "group/main/summary.tsv", sep="\t").set_index("test")
+        summary = read_table(output / "group/main", "summary").set_index(["model", "test"])
         each = round(TRAINED_SHARE * n_people / 2)
         trained = np.r_[np.flatnonzero(male)[:each], np.flatnonzero(~male)[:each]]
         peers = time_peers(maps[trained], male[trained], Path(scratch, "cache"))
     print(f"| {n_people:,} simulated people, {maps.shape[1]:,} voxels | CPU seconds | Ratio |")
     print("|---|---|---|")
-    accuracy = summary.loc["holdout", "mean_accuracy"]
+    accuracy = summary.loc[("gray-matter", "holdout"), "score"]
     ours = f"peak {used.peak_mb:,.0f} MB, hold-out accuracy {accuracy:.2f}"
     print(f"| parcelwise, the whole group level ({ours}) | {used.cpu:,.1f} | 1 |")
     for name, estimate in peers.items():

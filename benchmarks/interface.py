@@ -41,10 +41,10 @@ def _apply(folder: Path, n_people: int, n_parcels: int) -> None:
     edges, new = simulate_connectomes(people, n_parcels), (people["site"] == "new").to_numpy()
     write_connectomes(folder / "trained", people[~new], edges[~new])
     write_connectomes(folder / "new", people[new], edges[new])
-    options = ("--folds", 2, "--repeats", 1, "--skip-reports")
+    options = ("--folds", 2, "--repeats", 1, "--skip-reports", "--save-training-data")
     time_command(folder / "trained", folder / "models", "group", *options)
     for name in ("parcelwise", "whole-brain"):
-        path = next(folder.glob(f"models/group/main/models/model-{name}_train-trained.*"))
+        path = next(folder.glob(f"models/group/main/*/model-{name}_train-trained.npz"))
         usage = time_command(folder / "new", folder / name, "group", "--apply", path)
         start = time.perf_counter()
         load_model(path).predict(edges[new], confounds=people["age"][new])
