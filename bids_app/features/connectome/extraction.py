@@ -70,10 +70,8 @@ def run_signals(
     with_anatomy: bool = False,
 ) -> RunSignals:
     """Average the parcels, and the tissues or the brain that `mean_signals` name."""
-    if "space-" in run.image.name and (named := space_in_name(run.image)) not in (
-        None,
-        atlas.space,
-    ):
+    named = space_in_name(run.image) if "space-" in run.image.name else None
+    if named not in (None, atlas.space):
         raise InputError(
             f"By its name, {run.image} is in {named}, and the atlas is in {atlas.space}. Give the "
             "two in one space."
