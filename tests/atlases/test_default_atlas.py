@@ -75,6 +75,13 @@ def client(tmp_path_factory):
     return Downloads(tmp_path_factory.mktemp("scratch"), offline=True).templateflow
 
 
+def forget_downloads(client):
+    """Each real command has a new client, in an empty folder."""
+    for name in NAMES.values():
+        if (fetched := client.cache.config.root / name).exists():
+            fetched.write_bytes(b"")
+
+
 @pytest.fixture(autouse=True)
 def server(files, client, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -86,9 +93,7 @@ def server(files, client, tmp_path, monkeypatch):
             monkeypatch.setitem(default.SOURCES, role, local)
             server.content[NAMES[role]] = files[role].read_bytes()
         client.cache.config.s3_root = address
-        for name in NAMES.values():
-            if (fetched := client.cache.config.root / name).exists():
-                fetched.write_bytes(b"")
+        forget_downloads(client)
         monkeypatch.setattr(Downloads, "templateflow", client)
         monkeypatch.setenv("no_proxy", "*")
         monkeypatch.setenv("TEMPLATEFLOW_HOME", str(tmp_path / "templateflow"))
@@ -162,7 +167,9 @@ def test_outputs_record_the_terms_and_which_files_were_used(command, files, tmp_
 @pytest.mark.parametrize(
     ("fault", "cause"), [("cut", "IncompleteRead"), ("gone", "404"), ("changed", "MD5")]
 )
-def test_a_bad_download_leaves_nothing(command, server, files, tmp_path, role, fault, cause):
+def test_a_bad_download_leaves_nothing(
+    command, server, client, files, tmp_path, role, fault, cause
+):
     name = NAMES[role]
     if fault == "cut":
         server.cut.add(name)
@@ -175,6 +182,10 @@ def test_a_bad_download_leaves_nothing(command, server, files, tmp_path, role, f
     assert cause in said and f"{default.SOURCES[role].option} FILE" in said
     assert not list((tmp_path / "atlas").iterdir())
     assert not (tmp_path / "templateflow").exists()
+    server.cut.clear()
+    server.content[name] = files[role].read_bytes()
+    forget_downloads(client)
+    assert command("--space", NATIVE if role == "schaefer" else WARPED)[0] == 0
 
 
 def test_a_cut_file_in_templateflows_cache_is_not_used(command, server, files, tmp_path):
