@@ -1,5 +1,6 @@
 """Users' own estimators in a whole study."""
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -149,3 +150,4 @@ def test_it_runs_on_dask_as_on_threads(command):
     pd.testing.assert_frame_equal(
         remote.tables["predictions"], command("mine")[0].tables["predictions"]
     )
+    assert not cloudpickle.list_registry_pickle_by_value()  # the user's own pickling is as it was

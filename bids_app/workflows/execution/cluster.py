@@ -5,7 +5,7 @@ import sys
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -93,14 +93,17 @@ def connect(address: str, local_threads: int) -> Iterator[Cluster]:
 
 def _pickled(task: Task) -> bytes:
     """Send a user's own code along, as workers may not see its files."""
-    for module in list(sys.modules.values()):
-        if (
-            isinstance(module, ModuleType)
-            and is_users_code(module)
-            and module.__name__ in sys.modules
-        ):
-            cloudpickle.register_pickle_by_value(module)
-    return cloudpickle.dumps(task)
+    with ExitStack() as undo:  # the registry also governs the user's joblib and Dask calls
+        for module in list(sys.modules.values()):
+            if (
+                isinstance(module, ModuleType)
+                and is_users_code(module)
+                and module.__name__ in sys.modules
+                and module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+            ):
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(task)
 
 
 _unpickled = lru_cache(maxsize=1)(cloudpickle.loads)
