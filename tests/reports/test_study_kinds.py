@@ -78,6 +78,7 @@ def test_one_sample_and_some_parcels(one_sample, open_page, cells):
     assert "for Vis only" in methods
     assert "2 folds, 1 repeat, 2 inner folds" in methods
     assert "The classes were not matched" in methods
+    assert "went beyond the site and age" in methods  # the sample has a site column
     assert "compound" not in page.inner_text("main")
     assert "--parcels Vis" in page.inner_text("#command")
 
@@ -98,6 +99,7 @@ def test_a_saved_model(study, one_sample, tmp_path, open_page, cells, kind, labe
     assert (row["People"], row["Called male"]) == ("60", f"{(predicted == 'male').mean():.1%}")
     assert ("their accuracy is unknown" in page.inner_text("#finding")) != labelled
     assert "never seen" not in page.inner_text("#finding")
+    assert ("went beyond age was tested" in page.inner_text("#methods-text")) == labelled
     assert "sub-000" not in report.read_text()
 
 

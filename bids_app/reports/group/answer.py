@@ -55,6 +55,15 @@ class Answer:
             )
         return paragraphs
 
+    def measured(self, model: str | None = None) -> str:
+        """List the confounds that a model's verdict allows for, or any model's."""
+        table, record = self.results.tables["confounds"], self.results.record
+        names = table["confound"][table["model"] == model] if model else table["confound"]
+        has_sites = len(record["samples"] + record["external"]) > 1 or any(
+            dataset.get("site_columns") for dataset in record["datasets"]
+        )
+        return listing([*["the site"] * has_sites, *names.replace(CONFOUNDS).unique()])
+
     def confounds(self) -> list[str]:
         """What goes with the target besides the brain, and what the lead model leans on."""
         table = self.results.tables["confounds"]
@@ -227,13 +236,7 @@ class Answer:
             return (
                 "That is above chance." if row.above_chance else "That is not clearly above chance."
             )
-        table = self.results.tables["confounds"]
-        names = table["confound"][table["model"] == row.model].replace(CONFOUNDS).unique()
-        record = self.results.record
-        has_sites = len(record["samples"] + record["external"]) > 1 or any(
-            dataset.get("site_columns") for dataset in record["datasets"]
-        )
-        measured = listing([*["the site"] * has_sites, *names])
+        measured = self.measured(row.model)
         if row.above_chance and not measured:
             return "That is above chance, but no confound was known."
         if row.above_chance:
