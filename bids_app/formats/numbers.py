@@ -219,7 +219,7 @@ def _parse_plain(lines: list[str], separator: str, has_name: bool, width: int) -
         lines = [line.partition(separator)[2] for line in lines]
     text = "],[".join(lines)
     if separator != ",":
-        if text.count(",") >= len(lines):  # decimal commas
+        if any("," in line for line in lines):  # decimal commas
             text = "],[".join(line.replace(",", ".") for line in lines)
         text = text.replace(separator, ",")
     if has_words := any(letter in text for letter in "nN"):

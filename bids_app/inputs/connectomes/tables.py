@@ -16,6 +16,7 @@ MIN_VOLUMES = 10
 ROUNDING = 1e-3
 _FLAT = 1e-10  # a spread this small beside a signal's size is rounding error
 COUNTER_HEADERS = re.compile(r"index|t|tr|time.*|vol(ume)?|frame|scan|x|unnamed: \d+", re.I)
+_COUNTER_PREFIX = re.compile(r"^(V|X|Var)(?=\d)")
 LARGEST_Z = 4  # r = 0.9993; a Fisher-z matrix has more only on its diagonal
 
 
@@ -155,8 +156,12 @@ def counts_up(names: Sequence[str]) -> bool:
     >>> counts_up(["V1", "V2"]), counts_up(["0", "1"]), counts_up(["#1", "#2"])
     (True, True, False)
     """
-    bare = tuple(re.sub(r"^(V|X|Var)(?=\d)", "", name) for name in names)
-    return bool(names) and bare in (numbered(len(names)), ("0", *numbered(len(names) - 1)))
+    return bool(names) and any(
+        all(
+            _COUNTER_PREFIX.sub("", name) == str(number) for number, name in enumerate(names, first)
+        )
+        for first in (0, 1)
+    )
 
 
 def _require_few_parcels(table: NumberTable, path: Path) -> None:
