@@ -39,6 +39,9 @@ CONFOUNDED = {
     ),
     "Head motion (d = 0.5)": World(effect=2.1, confound="mean_fd", options=BY_SITE),
     "The same, within one sample": World(sizes=(150,), effect=2.3, confound="mean_fd"),
+    "Head motion, which one of three sites did not record": World(
+        sizes=(75,) * 3, effect=2.1, confound="mean_fd", unmeasured=slice(75), options=BY_SITE
+    ),
     "Missing parcels (2 of 20, in 50% against 5%), parcelwise": World(
         effect=5.3, confound="missing", options=BY_SITE | SVM | {"parcels": ["1", "4", "12"]}
     ),
@@ -176,7 +179,7 @@ def new_site(n_sites: int, continuous: bool, seed: int) -> Outcomes:
 
 
 def sites() -> Iterator[tuple[str, Callable[[int], Outcomes]]]:
-    for n_sites in (5, 20):
+    for n_sites in (3, 5, 20):
         yield f"{n_sites} sites of 40", partial(new_site, n_sites, False)
         yield "... continuous", partial(new_site, n_sites, True)
 

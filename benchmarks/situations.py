@@ -27,6 +27,7 @@ class World:
     confound: str = ""
     difference: float = 0.5  # Cohen's d of that, or 2 r
     only_last: bool = False  # it differs in the last site alone
+    unmeasured: slice | None = None  # the people for whom it is not in the table
     deficit: bool = False  # people of the subgroup b show no effect
     as_table: bool = False
     options: dict[str, Any] = field(default_factory=dict)  # for `run_study`
@@ -77,6 +78,8 @@ class World:
             edges += np.outer(values, 6 * direction()) + np.outer(
                 np.tanh(3 * values), 3 * direction()
             )
+        if self.unmeasured:
+            people.loc[people.index[self.unmeasured], self.confound] = np.nan
         edges = np.tanh(edges / 8).astype(np.float32)
         if self.confound == "missing":
             lacks = rng.random(n) < np.where(trait > 0, 0.5, 0.05)

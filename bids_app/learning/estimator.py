@@ -95,7 +95,11 @@ class Estimator(Model, ABC):
     @property
     def holds_people_(self) -> str:
         """What the fitted model holds of single people, or "" if it is fit to share."""
-        return "a confound or its small size singles out a person" if self._singles_out else ""
+        return "a confound or its training set singles out a person" if self._singles_out else ""
+
+    def keep_private(self) -> None:
+        """Mark a fitted model that would give people away if shared beside others."""
+        self._singles_out = True
 
     def to_arrays(self) -> Arrays:
         """Return the fitted state as plain arrays. A model adds its own to these."""

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bids_app.formats.tables import stack
-from bids_app.study.evaluation import Evaluation
-from bids_app.study.inference.beyond import beyond_confounds, measured_confounds
+from bids_app.study.evaluation import Evaluation, everyone_in
+from bids_app.study.inference.beyond import allowed_for, beyond_confounds, measured_confounds
 from bids_app.study.inference.confounding import confound_rows
 from bids_app.study.inference.intervals import above_chance
 from bids_app.study.inference.pooling import own_test, pool, pooled_row, unseen_tests
@@ -28,8 +28,9 @@ def with_verdicts(
             alike[evaluation.people.index.tobytes()].append(number)
     confounds = measured_confounds(study.cohort)
     for numbers in alike.values():
+        allowed = allowed_for(confounds, tested[numbers[0]].people, study.cohort.target)
         tails = beyond_confounds(
-            [tested[number] for number in numbers], confounds, study.settings.seed
+            [tested[number] for number in numbers], allowed, study.settings.seed
         )
         for number, tail in zip(numbers, tails, strict=True):
             tested[number] = replace(tested[number], beyond=tail)
@@ -49,16 +50,24 @@ def answers(
             unseen_tests(own, samples),
             {"model": model, "metric": target.metric, "samples": 0, "n": 0},
         )
-        if scored := list(filter(has_score, unseen)):
+        scored = list(filter(has_score, unseen))
+        if tests := scored or list(filter(has_score, own_test(own))):
+            allowed = allowed_for(confounds, everyone_in(tests), target)
+            confounding += confound_rows(tests, confounds, allowed)
+        if scored:
+            if confounds.iloc[everyone_in(scored).index].isna().any(axis=None):
+                # Each test allowed for what its own people have. The pool needs one set for all.
+                scored = [
+                    replace(test, beyond=beyond_confounds([test], allowed, study.settings.seed)[0])
+                    for test in scored
+                ]
             pooled = pool(scored, samples)
-            row |= pooled_row(scored, pooled)
+            row |= pooled_row(scored, pooled, allowed.index)
             site_rows += [
                 {**test.key, "weight": weight}
                 for test, weight in zip(scored, pooled.weights, strict=True)
             ]
         pooled_rows.append(row)
-        if tests := scored or list(filter(has_score, own_test(own))):
-            confounding += confound_rows(tests, confounds)
         if study.settings.subgroups:
             # Flint et al. set further groups beside the hold-out of the training sample.
             is_left_out = any(test.test in samples for test in unseen)

@@ -18,6 +18,7 @@ from bids_app import __version__
 from bids_app.formats import analysis
 from bids_app.formats.tables import Rows, complete, gather_rows, stack
 from bids_app.learning.estimator import Estimator
+from bids_app.learning.split import Split
 from bids_app.progress import progress
 from bids_app.study.answering import answers, summary_verdicts, with_verdicts
 from bids_app.study.cohort.quality import class_balance, motion_tables, parcel_table
@@ -26,6 +27,7 @@ from bids_app.study.evaluation import Evaluation, Trained
 from bids_app.study.fitting import Fit
 from bids_app.study.results import Results
 from bids_app.study.score_tables import prediction_rows, score_tables
+from bids_app.study.sharing import revealing_sets
 from bids_app.study.study import Study
 
 logger = logging.getLogger(__name__)
@@ -35,7 +37,9 @@ LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "scikit-optimi
 
 
 class Draft:
-    def __init__(self, study: Study, roster: pd.DataFrame, notes: Sequence[str]) -> None:
+    def __init__(
+        self, study: Study, roster: pd.DataFrame, notes: Sequence[str], splits: Sequence[Split] = ()
+    ) -> None:
         self._cohort, self._settings, self._roster = study.cohort, study.settings, roster
         self._notes: list[str] = []
         self._grids: dict[str, list[dict[str, Any]]] = {}
@@ -43,6 +47,7 @@ class Draft:
         self._models: dict[tuple[str, str], Estimator] = {}
         self._patterns: dict[tuple[str, str], np.ndarray] = {}
         self._private: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._revealing = revealing_sets(splits, len(roster))
         self._own, self._study = study.own, study
         self.samples = list(members(roster[roster["status"] != "external"]))  # those trained on
         self._failed: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -87,12 +92,17 @@ class Draft:
             "n": len(split),
             "samples": samples,
         }
-        self._methods[model.name].setdefault(model.methods(split), []).append(split.name)
+        if evaluations or isinstance(model, Estimator):  # a user's is fitted only to be tested
+            self._methods[model.name].setdefault(model.methods(split), []).append(split.name)
         if candidates := model.candidates():
             self._grids[split.name] = candidates
         if isinstance(model, Estimator) and model.name not in self._own:
             model.set_params(n_jobs=None)
-            if held := model.holds_people_:
+            held = model.holds_people_
+            if not held and split.name in self._revealing:
+                held = "they differ from other models, or sums of them, by under five people"
+                model.keep_private()
+            if held:
                 self._private[model.name, held].append(split.name)
             if not held or self._settings.save_training_data:
                 model.description_ = fit.describe(trained)
@@ -197,7 +207,7 @@ class Draft:
 
 
 def _pattern_by_parcel(edges: np.ndarray, parcels: tuple[str, ...]) -> pd.DataFrame:
-    matrix, others = squareform(edges, checks=False), len(parcels) - 1
+    matrix, others = squareform(edges.astype(float), checks=False), len(parcels) - 1
     strength = np.sqrt(np.square(matrix).sum(axis=1) / others)
     return pd.DataFrame(
         {"parcel": parcels, "strength": strength, "mean": matrix.sum(axis=1) / others}

@@ -41,7 +41,7 @@ def train_and_test(study: Study, execution: Execution) -> Results:
     if settings.permutations and not any(split.cross_validated for split in splits):
         plan.notes.append("--permutations was skipped: nothing is cross-validated in this design.")
     with execution(fits) as runner_for:
-        draft = Draft(study, plan.roster, plan.notes)
+        draft = Draft(study, plan.roster, plan.notes, splits)
         curves = {
             name: _run_model(list(queue), runner_for, draft)
             for name, queue in groupby(fits, lambda fit: fit.model.name)

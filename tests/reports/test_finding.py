@@ -64,6 +64,7 @@ def test_the_answer_has_its_interval_and_the_range_for_a_new_site():
     assert "5 samples that it had not seen (50 people)" in pooled()
     assert "70.0% (95% CI 65.0 to 75.0; chance is 50%)" in pooled()
     assert "At one more site, expect 55 to 82%" in pooled()
+    assert "includes chance" not in pooled()
 
 
 @pytest.mark.parametrize(
@@ -73,8 +74,10 @@ def test_the_answer_has_its_interval_and_the_range_for_a_new_site():
         ({"above_chance": False, "p": 0.2}, "That is not clearly above chance."),
         (
             {"above_chance": False, "p_beyond_confounds": 0.3},
-            "the site could explain that much (p = 0.30).",
+            "it is not clearly more than the site can explain (p = 0.30).",
         ),
+        ({"ci_low": 0.48}, "For sites in general it is not shown"),
+        ({"ci_low": 0.48, "samples": 1}, "the test passes, but the interval includes chance"),
         ({"n": 9}, "too few to say how well sex is predicted."),
     ],
 )

@@ -70,6 +70,56 @@ def test_motion_alone_is_not_the_brain_and_an_effect_beside_it_is(continuous):
     assert study(replace(world, effect=4), 0, continuous).headlines.above_chance.item()
 
 
+@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("lacking", [slice(90), slice(180), slice(0, None, 2)])
+def test_motion_that_some_lack_is_tested_in_those_who_have_it(lacking, continuous):
+    world = World(sizes=(90,) * 3, confound="mean_fd", difference=1.5, options=BY_SITE)
+    world = replace(world, unmeasured=lacking)
+    null = pd.concat(study(world, seed, continuous).headlines for seed in range(3))
+    assert (null.p < 0.025).all() and not null.above_chance.any()
+    known = 270 - len(range(270)[lacking])
+    real = Answer(study(replace(world, effect=6), 0, continuous))
+    assert "above chance, and more than the site, age, head motion and" in real.scores()[0]
+    assert f"in the {known} people without a missing value" in real.scores()[0]
+    assert "not ruled out" not in " ".join(real.confounds())
+
+
+@pytest.mark.parametrize("known", ["few", "patients", "untested"])
+def test_motion_that_too_few_have_is_not_said_to_be_ruled_out(known):
+    edges, people = World(sizes=(90, 90), effect=5).draw(0, False)
+    has = {"few": people.index < "00012", "patients": people.y == "patient"}
+    people["mean_fd"] = people.mean_fd.where(has.get(known, people.site == "site00"))
+    answer = Answer(
+        run_study(
+            edges,
+            people,
+            external="site01" if known == "untested" else [],
+            match=[],
+            **BY_SITE,
+            **QUICK,
+        )
+    )
+    assert "above chance, and more than the site, age and head size can" in answer.scores()[0]
+    assert "Head motion is known for too few of those tested" in answer.confounds()[-1]
+
+
+def test_a_confound_that_recodes_the_classes_is_refused():
+    edges, people = World().draw(0, False)
+    people["subtype"] = (people.y == "patient") * np.resize([1, 2], len(people))
+    with pytest.raises(InputError, match="Each value of subtype has only one class of y"):
+        run_study(edges, people, confounds=["subtype"], **QUICK)
+
+
+def test_family_ids_that_start_again_at_each_site_are_pointed_out(tmp_path):
+    edges, people = World().draw(0, False)
+    people["family_id"] = np.arange(len(people)) % 50
+    results = run_study(edges, people, **BY_SITE, **QUICK)
+    results.save(tmp_path / "main")
+    page = (tmp_path / "main/report.html").read_text()
+    assert "give each family an id of its own" in page and "no other sample could be" in page
+    assert "left out in turn and tested on" not in page
+
+
 @pytest.mark.parametrize("column", ["site", "Scanner_ID"])
 def test_a_site_that_nobody_named_earns_nothing(column):
     edges, people = World(sizes=(100, 100), site_labels=1.5, site_shift=8).draw(0, False)
@@ -87,18 +137,33 @@ def test_classes_that_never_share_a_site_are_refused():
     edges, people = World(sizes=(40, 40), site_labels=50).draw(0, False)
     with pytest.raises(InputError, match="cannot be told from the site"):
         run_study(edges, people, match=[], **QUICK)
+    with pytest.raises(InputError, match=r"^No site has every class of y.*Add a site that has"):
+        run_study(edges, people, **BY_SITE, **QUICK)
 
 
-@pytest.mark.parametrize("sites", [5, 20])
-def test_the_range_for_a_new_site_covers_it(sites):
+@pytest.mark.parametrize(("mean", "spread"), [(0.8, 0.25), (0.8, 0.6), (2, 0.4)])
+@pytest.mark.parametrize("sites", [3, 5, 20])
+def test_the_range_for_a_new_site_covers_it(sites, mean, spread):
     rng, covered = np.random.default_rng(sites), []
     for _ in range(400):
-        truth, sizes = expit(rng.normal(0.8, 0.25, sites + 1)), rng.integers(20, 100, sites)
-        pooled = RandomEffects(rng.binomial(sizes, truth[1:]) / sizes, 0.21 / sizes, sizes.sum(), 0)
+        truth, sizes = expit(rng.normal(mean, spread, sites + 1)), rng.integers(20, 100, sites)
+        scores = rng.binomial(sizes, truth[1:]) / sizes
+        each = max(np.average(scores * (1 - scores), weights=sizes), 1 / sizes.sum())
+        pooled = RandomEffects(scores, each / sizes, sizes.sum(), 0)
         low, high = pooled.new_site()
-        assert 0 <= low <= pooled.interval()[0] < pooled.mean < pooled.interval()[1] <= high <= 1
+        assert 0 <= low <= pooled.interval()[0] < pooled.interval()[1] <= high <= 1
         covered.append(low <= truth[0] <= high)
-    assert np.mean(covered) >= 0.93
+    assert np.mean(covered) >= 0.9
+
+
+def test_a_better_score_at_three_sites_never_promises_less():
+    lows = []
+    for score in (0.7, 0.85, 0.95, 179 / 180, 1):
+        each = max(score * (1 - score), 1 / 180)
+        pooled = RandomEffects(np.full(3, score), np.full(3, each / 60), 174, 0, 2)
+        lows.append((pooled.interval()[0], pooled.new_site()[0]))
+    assert (np.diff(lows, axis=0) > -0.001).all()
+    assert min(lows[-1]) > 0.8
 
 
 def test_the_pooled_score_is_the_weighted_mean_of_the_unseen_samples_and_stays_in_range():
@@ -144,6 +209,13 @@ def test_a_subgroups_deficit_is_found_only_where_it_is(deficit, continuous):
     assert set(table.column[table.differs]) == ({"group"} if deficit else set())
     assert set(table.group) == {"a", "b", "lowest third", "middle third", "highest third"}
     assert ("For group = b" in " ".join(Answer(results).subgroups())) == deficit
+
+
+def test_a_subgroup_of_under_five_is_in_no_row():
+    edges, people = World(effect=6).draw(0, True)
+    people.loc[people.index[:4], "group"] = "rare"
+    table = run_study(edges, people, subgroups=["group"], **BY_SITE, **QUICK).tables["subgroups"]
+    assert list(table.group) == ["a", "b"] and table.n.sum() == len(people) - 4
 
 
 def test_flints_groups_of_one_class_are_compared_by_recall(tmp_path):

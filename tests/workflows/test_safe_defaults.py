@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bids_app import InputError
+from bids_app import InputError, load_model, run_study
 from bids_app.cli.main import run
 from bids_app.formats.analysis import read_record
 from bids_app.formats.tables import read_table
 from bids_app.reports.group.charts import _pooled_counts
+from bids_app.simulation.connectomes import simulate_connectomes
+from bids_app.simulation.people import Site, simulate_people
 from tests.cohort_files import (
     PARCELS,
     RELMAT,
@@ -284,3 +286,27 @@ def test_a_code_for_unknown_is_no_measurement(root, unknown):
     cohort = load(save_dataset(root, 14, iq=[unknown, *range(90, 129, 3)]), covariates=["iq"])
     assert list(cohort.people.reason) == ["no value for iq"] + [""] * 13
     assert any(f"'{unknown}' is taken to mean unknown" in note for note in cohort.notes)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "withheld"),
+    [
+        ((40, 40, 40), set()),
+        ((40, 40, 2), {"B", "compound-without-A", "compound-without-B", "compound-without-C"}),
+    ],
+)
+def test_no_sum_of_shared_models_leaves_a_few_people(sizes, withheld, tmp_path):
+    people = simulate_people([Site(name, size) for name, size in zip("ABC", sizes, strict=True)])
+    options = {"target": "age", "models": ["whole-brain"], "folds": 3, "repeats": 1}
+    results = run_study(
+        simulate_connectomes(people, 10),
+        people,
+        sample_column="site",
+        save_training_data=True,
+        skip_reports=True,
+        **options,
+    )
+    results.save(tmp_path / "main")
+    private = {load_model(path).description_.train for path in tmp_path.glob("main/private/*.npz")}
+    assert private == withheld
+    assert (tmp_path / "main/models/model-whole-brain_train-all.npz").exists()

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bids_app.formats.text_tables import column_key
 from bids_app.reports.group.metric import Metric
 from bids_app.reports.page import counted, listing, number
 from bids_app.study.evaluation import CV
@@ -58,6 +59,7 @@ class Answer:
     def measured(self, model: str | None = None) -> str:
         """List the confounds that a model's verdict allows for, or any model's."""
         table, record = self.results.tables["confounds"], self.results.record
+        table = table[table["n_allowed_for"] > 0]
         names = table["confound"][table["model"] == model] if model else table["confound"]
         has_sites = len(record["samples"] + record["external"]) > 1 or any(
             dataset.get("site_columns") for dataset in record["datasets"]
@@ -68,8 +70,6 @@ class Answer:
         """What goes with the target besides the brain, and what the lead model leans on."""
         table = self.results.tables["confounds"]
         rows = table[(table["model"] == self.lead) & table["test"].isna()].dropna(subset="p_target")
-        if rows.empty:
-            return []
         rows = rows.assign(name=rows["confound"].replace(CONFOUNDS)).sort_values("p_target")
         linked = rows["p_target"] * len(rows) < ALPHA
         sentences = [self._linked(row, len(rows)) for row in rows[linked].itertuples()]
@@ -85,11 +85,21 @@ class Answer:
                 f", allowing for {len(rows)} tests" if (rest["p_target"] < ALPHA).any() else ""
             )
             sentences.append(capital(f"{names} {verb} {relation}{allowance}."))
-        people = self.results.tables["participants"]
+        allowed_for = set(rows["confound"][rows["n_allowed_for"] > 0])
+        return [*sentences, *self._unknown(allowed_for)] if self.lead else []
+
+    def _unknown(self, allowed_for: set[str]) -> Iterator[str]:
+        """Name the usual confound if nobody has it, and any that too few have."""
+        people = self.results.tables["participants"].query("status != 'excluded'")
         usual = "mean_fd" if self.results.space.parcels else "tiv"
-        if people[usual].isna().all():
-            sentences.append(f"{capital(CONFOUNDS[usual])} is unknown, so it was not ruled out.")
-        return sentences
+        for name in ("age", "mean_fd", "tiv"):
+            lacking, subject = people[name].isna(), capital(CONFOUNDS.get(name, name))
+            if name in allowed_for or column_key(self.results.target.name) == name:
+                continue
+            if lacking.all() and name == usual:
+                yield f"{subject} is unknown, so it was not ruled out."
+            elif lacking.any() and not lacking.all():
+                yield f"{subject} is known for too few of those tested, so it was not ruled out."
 
     def size_and_variety(self) -> list[str]:
         curve, sentences = self.results.tables["learning_curve"], []
@@ -131,8 +141,14 @@ class Answer:
         sentences = [
             self._subgroup(row) for _, row in worse.sort_values("p")[:MOST_SUBGROUPS].iterrows()
         ]
-        if len(worse) > MOST_SUBGROUPS or len(differing) < rows["differs"].eq(True).sum():
+        if len(worse) > MOST_SUBGROUPS:
             sentences.append("subgroups.tsv has further groups that differ.")
+        elif len(differing) < rows["differs"].eq(True).sum():
+            sentences.append(
+                f"A group of under {FEWEST_TO_QUOTE} people differs too: see subgroups.tsv."
+                if sentences
+                else f"Only a group of under {FEWEST_TO_QUOTE} people differs: see subgroups.tsv."
+            )
         if alike := [name for name, own in rows.groupby("column") if not own["differs"].any()]:
             sentences.append(
                 f"The groups of {listing(alike)} did not differ clearly in how well they "
@@ -157,7 +173,7 @@ class Answer:
             f"{capital(self._where(row))}, {self._subject(row)} predicted {target.name} with "
             f"{metric.named(row.score)} ({'; '.join(filter(None, details))})."
         )
-        yield self._verdict(row)
+        yield self._verdict(row) + self._despite_interval(row)
         if results.record["design"] == "apply":
             yield "That holds only if it was trained on none of these people."
         if pd.notna(row.new_low):
@@ -196,7 +212,7 @@ class Answer:
         score = self.metric.text(row.score) + (f" ({interval})" if interval else "")
         return (
             f"{capital(self._subject(row))} reached {score} {self._where(row)}. That is "
-            f"{verdict}.{new}"
+            f"{verdict}.{self._despite_interval(row)}{new}"
         )
 
     def _subject(self, row: Any) -> str:
@@ -225,7 +241,9 @@ class Answer:
         record = self.results.record
         if record["design"] == "holdout" and len(record["samples"]) > 1:
             return "the holdout design pools the samples"
-        if len(record["samples"]) > 2:
+        if len(record["samples"]) > 2 and not any(
+            training["kind"] == "leave-one-out" for training in record["training_sets"]
+        ):
             return "add --leave-one-sample-out"
         if len(record["samples"]) + len(record["external"]) > 1:
             return "no other sample could be scored"
@@ -236,25 +254,37 @@ class Answer:
             return (
                 "That is above chance." if row.above_chance else "That is not clearly above chance."
             )
-        measured = self.measured(row.model)
+        measured, test = self.measured(row.model), p_text(row.p_beyond_confounds)
+        table = self.results.tables["confounds"]
+        known = table["n_allowed_for"][(table["model"] == row.model) & table["test"].isna()].max()
+        if 0 < known < row.n:
+            test += f", in the {counted(int(known), 'person', 'people')} without a missing value"
         if row.above_chance and not measured:
             return "That is above chance, but no confound was known."
         if row.above_chance:
-            return (
-                f"That is above chance, and more than {measured} can explain "
-                f"({p_text(row.p_beyond_confounds)})."
-            )
-        beats_shuffling = (
-            row.ci_low > self.results.target.chance if pd.isna(row.p) else 2 * row.p < ALPHA
-        )
-        if not beats_shuffling:
+            return f"That is above chance, and more than {measured} can explain ({test})."
+        if not self._beats_shuffling(row):
             return "That is not clearly above chance."
         if measured and row.p_beyond_confounds >= ALPHA:
             return (
-                f"It may not be the brain: {measured} could explain that much "
-                f"({p_text(row.p_beyond_confounds)})."
+                f"It may not be the brain: it is not clearly more than {measured} can explain "
+                f"({test})."
             )
         return "That is not clearly above chance, once the number of scores is allowed for."
+
+    def _beats_shuffling(self, row: Any) -> bool:
+        return row.ci_low > self.results.target.chance if pd.isna(row.p) else 2 * row.p < ALPHA
+
+    def _despite_interval(self, row: Any) -> str:
+        """Explain a verdict whose interval includes chance."""
+        if not (row.above_chance and row.ci_low <= self.results.target.chance):
+            return ""
+        if row.samples > 1:
+            return (
+                " This holds for the samples tested, taken together. For sites in general it is "
+                "not shown: the interval allows for their differences, and includes chance."
+            )
+        return " The evidence is thin: the test passes, but the interval includes chance."
 
     def _linked(self, row: Any, tests: int) -> str:
         target, size = self.results.target, f"r = {number(row.r_target)}, {p_text(row.p_target)}"
@@ -277,7 +307,7 @@ class Answer:
             )
         share = (
             f", and it accounts for {row.share:.0%} of the prediction's link with {target.name}"
-            if pd.notna(row.share)
+            if pd.notna(row.share) and self._beats_shuffling(self.results.headlines.iloc[0])
             else ""
         )
         return f"{capital(row.name)} {link}. The {row.model} prediction {leaning}{share}."

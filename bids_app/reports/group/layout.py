@@ -70,6 +70,10 @@ class Layout:
             results.kind,
         )
         self._results, self.target, self.metric = results, results.target, Metric(results.target)
+        self.shares_all = any(
+            train == "all" and not model.holds_people_
+            for (_, train), model in results.models.items()
+        )
         self.applied = self.record["design"] == "apply"
         self.trainings = {training["name"]: training for training in self.record["training_sets"]}
         self.tests = [CV, *self.record["external"], *self.record["samples"], "holdout"]

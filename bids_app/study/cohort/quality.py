@@ -25,8 +25,9 @@ def class_balance(roster: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     rows, target = [], cohort.target
     # The hold-out is never matched, so it would hide how well the training people are.
     parts = roster.assign(sample=roster["sample"].mask(roster["holdout"] == "test", "holdout"))
+    measures = [name for name in MEASURES if not cohort.is_target(cohort.people[name])]
     for sample, people in members(parts[parts["status"] != "unmatched"]).items():
-        for measure in MEASURES:
+        for measure in measures:
             values = cohort.column(measure)[people].astype(float)
             known = people[~np.isnan(values) & pd.notna(cohort.column("label")[people])]
             labels, values = cohort.labels(known), cohort.column(measure)[known].astype(float)

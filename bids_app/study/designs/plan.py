@@ -14,6 +14,11 @@ from bids_app.study.cohort.roster import exclude, start_roster
 from bids_app.study.designs.matching import match, undersample
 from bids_app.study.study import Study
 
+MOSTLY_RELATED = (
+    "Most people of a test sample, or all, were not tested on, as they or a relative were trained "
+    "on. If family ids start again at each site, give each family an id of its own."
+)
+
 
 class Plan:
     """What a design works on: it marks people in the `roster`, and yields from `split`."""
@@ -78,6 +83,8 @@ class Plan:
         # A family can span two samples, and is then only ever on the training side.
         is_stranger = ~np.isin(families, families[people])
         strangers = {test: tested[is_stranger[tested]] for test, tested in tests.items()}
+        if any(2 * len(strangers[test]) < len(tests[test]) for test in tests):
+            self.notes.append(MOSTLY_RELATED)
         # The paper leaves the samples in its compound. Sites within a sample always go.
         sites = np.unique(training.sites)
         sites = sites[1:] if remove_sample or len(sites) > len(set(training.samples)) else sites[:0]
@@ -131,10 +138,20 @@ class Plan:
         unit += f" labelled {target.classes[np.argmin(counts)]}" if target.classes else ""
         return f"--folds needs {needed} {unit}, and it has {min(counts)}"
 
+    def _refuse_classes_apart(self) -> None:
+        target, labels = self.cohort.target, self.cohort.labels(self.everyone)
+        sites = self.cohort.column("site")[self.everyone]
+        if target.counts(labels).all() and not target.weights(labels, sites).any():
+            raise InputError(
+                f"No site has every class of {target.name}, so the brain cannot be told from the "
+                "site. Add a site that has them all, or choose fewer classes with --keep."
+            )
+
     def explain_absences(self, splits: Sequence[Split]) -> None:
         """Refuse a study without a split, and note each sample of which nobody is included."""
         roster, failures = self.roster, self.cohort.failures
         if not splits:
+            self._refuse_classes_apart()
             reasons = roster["reason"][roster["reason"] != ""].value_counts().head(5)
             left_out = "".join(
                 f"\n  {count} left out: {reason}" for reason, count in reasons.items()

@@ -13,9 +13,11 @@ import pandas as pd
 
 from bids_app.formats.text_tables import column_key
 from bids_app.learning.folds import generator
+from bids_app.learning.split import People
 from bids_app.study.cohort.cohort import Cohort
 from bids_app.study.evaluation import Evaluation
 from bids_app.study.inference.permutations import Tail, seatings
+from bids_app.targets.target import Target
 
 PERMUTATIONS = 1_999
 ROUNDS = 20  # of swaps, from the truth to a hub, and from there to each permutation
@@ -23,6 +25,8 @@ VALUES_AT_ONCE = 2**19
 PEOPLE_A_TERM = 10  # with fewer, the confounds' squares are left out
 PENALTY = 1.0  # on terms with a standard deviation of 1, which keeps a small sample solvable
 ALWAYS_MEASURED = ("age", "mean_fd", "tiv", "missing_fraction")
+# A confound that some people lack is allowed for if either this share or this number remains.
+ENOUGH_SHARE, ENOUGH_PEOPLE = 0.25, 50
 
 
 def measured_confounds(cohort: Cohort) -> pd.DataFrame:
@@ -39,6 +43,31 @@ def measured_confounds(cohort: Cohort) -> pd.DataFrame:
             if included[name].nunique() > 1 and not cohort.is_target(table[name])
         ]
     ]
+
+
+def allowed_for(confounds: pd.DataFrame, people: People, target: Target) -> pd.DataFrame:
+    """Return the confounds that enough of these people have, in the rows of those who have them.
+
+    Filling in the others' values would pass the confound's effect in them off as the brain's.
+    """
+    own = confounds.iloc[people.index]
+    needed = min(ENOUGH_SHARE * _comparable(people, target), ENOUGH_PEOPLE)
+    names, known = [], np.ones(len(own), bool)
+    for name in own.count().sort_values(ascending=False, kind="stable").index:
+        remaining = known & own[name].notna().to_numpy()
+        if remaining.all() or _comparable(people.take(remaining), target) >= max(needed, 1):
+            names.append(name)
+            known = remaining
+    return own.loc[known, own.columns.isin(names)]
+
+
+def _comparable(people: People, target: Target) -> int:
+    """Count those who share a site with other labels, as if all classes were the smallest."""
+    if not len(people):
+        return 0
+    varies = within_sites(target.design(people.labels).T, people.sites).any(axis=1)
+    counts = target.counts(people.labels[varies])
+    return int(len(counts) * counts.min())
 
 
 def within_sites(values: np.ndarray, sites: np.ndarray) -> np.ndarray:
@@ -63,21 +92,25 @@ def standardised(values: np.ndarray) -> np.ndarray:
     return varying / varying.std(axis=0)
 
 
-def centred_outputs(evaluation: Evaluation) -> np.ndarray:
-    people = evaluation.people
-    return within_sites(
-        evaluation.scores.by_person["output"].reshape(len(people), -1), people.sites
-    )
+def centred_outputs(evaluation: Evaluation, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+    outputs = evaluation.scores.by_person["output"].reshape(len(evaluation.people), -1)
+    return within_sites(outputs[chosen], evaluation.people.sites[chosen])
 
 
 def beyond_confounds(
-    evaluations: Sequence[Evaluation], confounds: pd.DataFrame, seed: int
-) -> list[Tail]:
-    """Test evaluations that all have the same people, who share their permutations."""
-    people, target = evaluations[0].people, evaluations[0].trained.target
-    terms = _terms(confounds.iloc[people.index], people.sites)
+    evaluations: Sequence[Evaluation], allowed: pd.DataFrame, seed: int
+) -> list[Tail | None]:
+    """Test evaluations that all have the same people, in those of them who are in `allowed`."""
+    target, known = (
+        evaluations[0].trained.target,
+        np.isin(evaluations[0].people.index, allowed.index),
+    )
+    people = evaluations[0].people.take(known)
+    if not _comparable(people, target):
+        return [None] * len(evaluations)
+    terms = _terms(allowed.loc[people.index], people.sites)
     solver = np.linalg.solve(terms.T @ terms + PENALTY * np.eye(terms.shape[1]), terms.T)
-    outputs = np.stack([centred_outputs(evaluation) for evaluation in evaluations])
+    outputs = np.stack([centred_outputs(evaluation, known) for evaluation in evaluations])
     left = (outputs - terms @ (solver @ outputs)).reshape(len(outputs), -1)
     left /= np.maximum(np.linalg.norm(left, axis=1, keepdims=True), 1e-300)
 
@@ -109,7 +142,7 @@ def _terms(confounds: pd.DataFrame, sites: np.ndarray) -> np.ndarray:
     values = np.hstack(
         [np.empty((len(sites), 0)), *(as_numbers(own) for _, own in confounds.items())]
     )
-    terms = standardised(within_sites(np.hstack([values, np.isnan(values)]), sites))
+    terms = standardised(within_sites(values, sites))
     graded = terms[:, [len(np.unique(term)) > 2 for term in terms.T]]
     if len(sites) < PEOPLE_A_TERM * (terms.shape[1] + graded.shape[1]):
         return terms

@@ -16,7 +16,9 @@ from bids_app.targets.target import Target
 FEWEST_PEOPLE = 10
 
 
-def confound_rows(tests: Sequence[Evaluation], confounds: pd.DataFrame) -> list[dict[str, Any]]:
+def confound_rows(
+    tests: Sequence[Evaluation], confounds: pd.DataFrame, allowed: pd.DataFrame
+) -> list[dict[str, Any]]:
     """Return rows for each of one model's tests, and then for them all, within sites."""
     target, outputs = tests[0].trained.target, [centred_outputs(test) for test in tests]
     groups = [(test.key, test.people, own) for test, own in zip(tests, outputs, strict=True)]
@@ -24,10 +26,12 @@ def confound_rows(tests: Sequence[Evaluation], confounds: pd.DataFrame) -> list[
     groups.append(({"model": tests[0].trained.model}, everyone, np.vstack(outputs)))
     rows = []
     for key, people, own in groups:
+        in_verdict = np.isin(people.index, allowed.index).sum()
         for name, column in confounds.iloc[people.index].items():
             if (known := column.notna().to_numpy()).sum() >= FEWEST_PEOPLE:
                 found = _describe(column[known], people.take(known), own[known], target)
-                rows += [{**key, "confound": name, "n": known.sum(), **found}] if found else []
+                sizes = {"n": known.sum(), "n_allowed_for": in_verdict * (name in allowed)}
+                rows += [{**key, "confound": name, **sizes, **found}] if found else []
     return rows
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from bids_app.study.evaluation import CV, Evaluation
@@ -22,6 +23,9 @@ FEWEST_FOR_A_RANGE = 3
 # Of the standard deviation between sites, as a share of the metric's range: a half-normal prior.
 USUAL_HETEROGENEITY = 0.1
 HETEROGENEITIES = np.linspace(0, 0.5, 501)
+# The prior bounds what few samples cannot tell. On 1 degree of freedom, a range would hold
+# anything.
+FEWEST_DF = 3
 
 
 def unseen_tests(evaluations: Sequence[Evaluation], samples: Sequence[str]) -> list[Evaluation]:
@@ -66,7 +70,10 @@ class RandomEffects:
         means = weights @ self.scores / weights.sum(axis=1)
         misfit = (weights * (self.scores - means[:, None]) ** 2).sum(axis=1)
         log_density = np.log(weights).sum(axis=1) - np.log(weights.sum(axis=1)) - misfit
-        log_density = (log_density - (HETEROGENEITIES / USUAL_HETEROGENEITY) ** 2) / 2
+        # Within a fifth of either end, sites have less room to differ.
+        share = self._inside(float(means[0]))
+        usual = USUAL_HETEROGENEITY * min(np.sqrt(share * (1 - share) / (0.8 * 0.2)), 1)
+        log_density = (log_density - (HETEROGENEITIES / usual) ** 2) / 2
         return float(np.average(grid**2, weights=np.exp(log_density - log_density.max())))
 
     @cached_property
@@ -83,17 +90,27 @@ class RandomEffects:
         squares = self.weights**2
         within = Spread(self.dependence * squares @ self.variances, self.df)
         return spread_of_sum(
-            [within, Spread(squares.sum() * self.heterogeneity, max(len(squares) - 1, 1))]
+            [within, Spread(squares.sum() * self.heterogeneity, max(len(squares) - 1, FEWEST_DF))]
         )
 
     def interval(self) -> tuple[float, float]:
-        return score_interval(self.mean, self.spread, self.lowest)
+        return self._around_mean(self.spread)
 
     def new_site(self) -> tuple[float, float]:
         if len(self.scores) < FEWEST_FOR_A_RANGE:
             return np.nan, np.nan
-        spread = Spread(self.heterogeneity + self.spread.variance, len(self.scores) - 2)
-        return score_interval(self.mean, spread, self.lowest)
+        df = max(len(self.scores) - 2, FEWEST_DF)
+        return self._around_mean(Spread(self.heterogeneity + self.spread.variance, df))
+
+    def _inside(self, score: float) -> float:
+        """Return a score's share of the range, at least one person away from its ends."""
+        one = 1 / (self.df + 2)
+        return float(np.clip((score - self.lowest) / (1 - self.lowest), one, 1 - one))
+
+    def _around_mean(self, spread: Spread) -> tuple[float, float]:
+        centre = self.lowest + (1 - self.lowest) * self._inside(self.mean)
+        low, high = score_interval(centre, spread, self.lowest)
+        return float(np.clip(self.mean, self.lowest, low)), float(np.clip(self.mean, high, 1))
 
 
 def pool(tests: Sequence[Evaluation], samples: Sequence[str]) -> RandomEffects:
@@ -122,14 +139,19 @@ def pool(tests: Sequence[Evaluation], samples: Sequence[str]) -> RandomEffects:
     )
 
 
-def pooled_row(tests: Sequence[Evaluation], pooled: RandomEffects) -> dict[str, Any]:
-    def p(tails: list[Tail | None]) -> float:
+def pooled_row(
+    tests: Sequence[Evaluation], pooled: RandomEffects, with_confounds: pd.Index
+) -> dict[str, Any]:
+    """`with_confounds` are the people on whom the tests of going beyond the confounds rest."""
+
+    def p(tails: list[Tail | None], shares: Sequence[float]) -> float:
         if len(tails) == 1 and tails[0]:
             return tails[0].p
-        weights = pooled.weights * np.sqrt(pooled.variances)
-        z = weights @ [tail.z if tail else 0 for tail in tails] / np.linalg.norm(weights)
+        weights = pooled.weights * np.sqrt(pooled.variances * shares) * list(map(bool, tails))
+        z = weights @ [tail.z if tail else 0 for tail in tails] / (np.linalg.norm(weights) or 1)
         return float(stats.norm.sf(z / np.sqrt(pooled.dependence)))
 
+    shares = [np.isin(test.people.index, with_confounds).mean() for test in tests]
     beside = [{"auc": _auc(test), **test.scores.beside} for test in tests]
     return {
         "samples": len(tests),
@@ -144,8 +166,8 @@ def pooled_row(tests: Sequence[Evaluation], pooled: RandomEffects) -> dict[str, 
         ),
         **dict(zip(("new_low", "new_high"), pooled.new_site(), strict=True)),
         **{name: pooled.weights @ [own[name] for own in beside] for name in beside[0]},
-        "p": p([test.tail for test in tests]),
-        "p_beyond_confounds": p([test.beyond for test in tests]),
+        "p": p([test.tail for test in tests], [1] * len(tests)),
+        "p_beyond_confounds": p([test.beyond for test in tests], shares),
     }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bids_app.learning.folds import generator
+from bids_app.study.cohort.quality import FEWEST_TO_DESCRIBE
 from bids_app.study.evaluation import Evaluation, everyone_in
 from bids_app.study.inference import intervals
 from bids_app.study.inference.beyond import within_sites
@@ -41,7 +42,7 @@ def subgroup_table(tests: Sequence[Evaluation], study: Study) -> pd.DataFrame:
     rows = [
         {"model": tests[0].trained.model, "column": name, "class": label, "metric": metric} | row
         for name, column in cohort.subgroups.iloc[people.index].items()
-        for label, own in table.assign(group=_groups(column)).dropna().groupby("class")
+        for label, own in _large_groups(table.assign(group=_groups(column))).groupby("class")
         for row in _compare(own, bool(target.classes), generator(study.settings.seed, "subgroups"))
     ]
     if (found := pd.DataFrame(rows)).empty:
@@ -49,6 +50,14 @@ def subgroup_table(tests: Sequence[Evaluation], study: Study) -> pd.DataFrame:
     tests_made = found.dropna(subset="p").groupby(["column", "class"]).ngroups
     found["p_fwe"] = (found["p_fwe"] * tests_made).clip(upper=1)
     return found.assign(differs=found["p_fwe"] < ALPHA)
+
+
+def _large_groups(people: pd.DataFrame) -> pd.DataFrame:
+    """A smaller group's row, or its difference from the rest, would describe single people."""
+    people = people.dropna()
+    return people[
+        people.groupby(["class", "group"])["value"].transform("size") >= FEWEST_TO_DESCRIBE
+    ]
 
 
 def _groups(column: pd.Series) -> np.ndarray:

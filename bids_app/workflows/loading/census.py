@@ -1,10 +1,10 @@
 """What the tables say about everyone in a study, before any features are read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from bids_app.errors import InputError
+from bids_app.errors import InputError, UsageError
 from bids_app.formats.text_tables import column_key
 from bids_app.inputs.phenotypes.dataset_people import DatasetPeople
 from bids_app.inputs.phenotypes.measures import MEASURES
@@ -23,6 +23,7 @@ from bids_app.study.cohort.inclusion import (
 )
 from bids_app.study.study import with_defaults
 from bids_app.targets.choice import choose_target, recorded_target
+from bids_app.targets.classes import MOST_CLASSES
 from bids_app.targets.target import Target
 
 THE_MODEL = "the model"
@@ -79,6 +80,7 @@ class Census:
         self._covariates = covariate_names(self.settings)
         self.require_values(measured=False)
         require_anyone(self.people["reason"], "the study")
+        self._refuse_recoded_classes(() if model else settings.confounds or ())
         self.with_sites, self.subgroups = self._name_sites(), self._subgroups()
 
     def _read_target(self, name: str) -> Target:
@@ -109,6 +111,16 @@ class Census:
         included = self.people["reason"] == ""
         column = self._values(name)[included].rename(name)
         return is_target(column, self.people["label"][included], self.target)
+
+    def _refuse_recoded_classes(self, confounds: Sequence[str]) -> None:
+        labels = self.people["label"][self.people["reason"] == ""]
+        for name in confounds if self.target.classes else ():
+            classes = labels.groupby(self._values(name)).nunique()
+            if 1 < len(classes) <= min(MOST_CLASSES, len(labels) / 2) and classes.max() == 1:
+                raise UsageError(
+                    f"Each value of {name} has only one class of {self.target.name}, so removing "
+                    "it would leave nothing to predict. Take it out of --confounds."
+                )
 
     def _name_sites(self) -> set[str]:
         """Add `stratum`: the sample, split by its sites. Return the datasets that have such."""
