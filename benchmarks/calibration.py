@@ -39,7 +39,10 @@ CONFOUNDED = {
     ),
     "Head motion (d = 0.5)": World(effect=2.1, confound="mean_fd", options=BY_SITE),
     "The same, within one sample": World(sizes=(150,), effect=2.3, confound="mean_fd"),
-    "Head motion, which one of three sites did not record": World(
+    "Head motion (d = 1.5), at 12 sites of 25": World(
+        sizes=(25,) * 12, effect=3, confound="mean_fd", difference=1.5, options=BY_SITE
+    ),
+    "Head motion (d = 0.5), which one of three sites did not record": World(
         sizes=(75,) * 3, effect=2.1, confound="mean_fd", unmeasured=slice(75), options=BY_SITE
     ),
     "Missing parcels (2 of 20, in 50% against 5%), parcelwise": World(

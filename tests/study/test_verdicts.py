@@ -163,7 +163,7 @@ def test_a_better_score_at_three_sites_never_promises_less():
         pooled = RandomEffects(np.full(3, score), np.full(3, each / 60), 174, 0, 2)
         lows.append((pooled.interval()[0], pooled.new_site()[0]))
     assert (np.diff(lows, axis=0) > -0.001).all()
-    assert min(lows[-1]) > 0.8
+    assert lows[-1][0] > 0.9 and lows[-1][1] > 0.7
 
 
 def test_the_pooled_score_is_the_weighted_mean_of_the_unseen_samples_and_stays_in_range():

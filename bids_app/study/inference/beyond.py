@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
 from bids_app.formats.text_tables import column_key
 from bids_app.learning.folds import generator
@@ -145,7 +146,9 @@ def _terms(confounds: pd.DataFrame, sites: np.ndarray) -> np.ndarray:
     terms = standardised(within_sites(values, sites))
     graded = terms[:, [len(np.unique(term)) > 2 for term in terms.T]]
     if len(sites) < PEOPLE_A_TERM * (terms.shape[1] + graded.shape[1]):
-        return terms
+        # A straight line fits skewed motion so badly that the errors of many small sites add up.
+        normal_scores = special.ndtri(stats.rankdata(values, axis=0) / (len(values) + 1))
+        return standardised(within_sites(normal_scores, sites))
     # Flattened far out, where one person would otherwise have a term of their own.
     return np.hstack([terms, standardised(within_sites(np.log1p(graded**2), sites))])
 
