@@ -75,7 +75,7 @@ def _move_aside(folder: Path, users_own: set[str]) -> None:
     aside = next(path for path in candidates if not path.exists())
     folder.rename(aside)
     _move(sorted(users_own), aside, folder)
-    logger.info("The earlier analysis had other results, so it was moved to %s", aside)
+    logger.info("The earlier analysis had other results or files, so it was moved to %s", aside)
 
 
 def _move(names: list[str], source: Path, target: Path) -> None:

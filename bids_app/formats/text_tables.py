@@ -70,7 +70,21 @@ def read_rows(path: Path, expected: Sequence[str] = ()) -> list[Row]:
                 f"{header_line} has {len(header)} names. Name every column, and put values that "
                 f"contain {separator!r} in quotation marks."
             )
+    if '"' in text and len(header) > 2:
+        _refuse_swallowed_rows(path, body, separator, len(header))
     return [rows[0], *body]
+
+
+def _refuse_swallowed_rows(path: Path, body: list[Row], separator: str, width: int) -> None:
+    """Two stray quotation marks make one cell of all the rows between them."""
+    for line, cells in body:
+        if any(
+            part.count(separator) == width - 1 for part in separator.join(cells).split("\n")[1:]
+        ):
+            raise InputError(
+                f"{path}, line {line}, opens a quotation that takes in the rows below it. Remove "
+                "the quotation mark, or close it on that line."
+            )
 
 
 def column_key(name: str) -> str:
@@ -131,7 +145,8 @@ def read_text(path: Path, limit_mb: int = MAX_TABLE_MB) -> str:
     text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
     if "\0" in text:
         raise InputError(
-            f"{path} is not UTF-8 text (is it an old workbook, or UTF-16?). Save it as CSV UTF-8."
+            f"{path} is not UTF-8 text (is it compressed, a workbook or UTF-16?). Save it as "
+            "CSV UTF-8."
         )
     if UNFETCHED.match(text):
         raise MissingInput(

@@ -4,12 +4,12 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress, islice
 from pathlib import Path
 
 from bids_app.errors import ExitCode, InputError, UsageError
-from bids_app.inputs.phenotypes.values import loose_label, participant_id
+from bids_app.inputs.phenotypes.values import listing, loose_label, participant_id
 from bids_app.inputs.selection import scan_filter
 from bids_app.settings import ScanSelection
 
@@ -24,6 +24,11 @@ FIELDS = {
 }
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*+)")
 FILES_SAMPLED = 20_000
+# What a path can say of how a file was made: BIDS entities, and the strategies of ABIDE's download.
+_MAKING = [
+    re.compile(rf"(?<![^_/]){label}(?=[_./])")
+    for label in (r"space-\w+?", r"(?:atlas|seg)-\w+?", r"desc-\w+?", "(?:no)?filt_(?:no)?global")
+]
 
 
 class FilePattern:
@@ -36,6 +41,8 @@ class FilePattern:
             raise UsageError(
                 f"{option} {text} must be a path inside BIDS_DIR with {{subject}} in it, such "
                 f"as '{example}'. It may also hold * and {others}."
+                + " For one table of everyone, add --features table."
+                * ("{" not in text and option == "--feature-pattern")
             )
 
     def find(self, root: Path, labels: Sequence[str] = ()) -> Iterator[tuple[Path, re.Match[str]]]:
@@ -86,6 +93,8 @@ def feature_files(root: Path, scans: ScanSelection, query: str) -> dict[Path, di
             name: value.removeprefix(f"{FIELDS[name]}-")
             for name, value in match.groupdict().items()
         }
+        if task := re.search(r"(?<![^_])task-([^\W_]+)", path.name):
+            entities.setdefault("task", task[1])
         if (asked and loose_label(entities["subject"]) not in asked) or not wanted(entities):
             continue
         if (other := owners.setdefault(tuple(entities.values()), path)) != path:
@@ -102,7 +111,29 @@ def feature_files(root: Path, scans: ScanSelection, query: str) -> dict[Path, di
             "fields, such as {session}.",
             ExitCode.NOTHING_SELECTED,
         )
+    _require_alike(root, list(files))
     return files
+
+
+def _require_alike(root: Path, paths: Sequence[Path]) -> None:
+    names = [path.relative_to(root).as_posix() for path in paths]
+    for label in _MAKING:
+        examples = {found[0]: name for name in names if (found := label.search(name))}
+        if len(examples) > 1:
+            raise UsageError(
+                f"In {root}, --feature-pattern matches files that were not made alike, such as "
+                f"{' and '.join(list(examples.values())[:2])}. Put one of "
+                f"{listing(examples)} in it."
+            )
+
+
+def folder_notes(root: Path, found: Iterable[Path], pattern: str) -> list[str]:
+    """Count the folders that a * spans. They can be sites, but also pipelines."""
+    has_no_field = ["{" not in part for part in Path(pattern).parts[:-1]]
+    folders = {tuple(compress(path.relative_to(root).parts, has_no_field)) for path in found}
+    if len(folders) < 2:
+        return []
+    return [f"Its files are from {len(folders)} folders, and are taken to have been made alike."]
 
 
 def by_person(

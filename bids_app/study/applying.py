@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bids_app.learning.estimator import Estimator
+from bids_app.study.cohort.comparability import column_sizes, differences_in_units
 from bids_app.study.cohort.roster import members, start_roster
 from bids_app.study.draft import Draft
 from bids_app.study.evaluation import Trained, count_outside, evaluate_test
@@ -29,6 +30,10 @@ def apply_model(study: Study, model: Estimator) -> Results:
     if outside := count_outside(everyone.confounds, model.confound_range_):
         confounds = " or ".join(described.confounds)
         notes.append(f"{outside} people's {confounds} is outside the model's training range.")
+    if columns := cohort.space.columns:
+        sizes = {"the model": model.to_arrays()["means"]}
+        sizes |= column_sizes(cohort.features, roster.loc[included])
+        cohort.warnings.extend(differences_in_units(sizes, columns))
     draft = Draft(study, roster, notes)
     outputs = model.predict_rows(model.embed(cohort.features, model.n_jobs), everyone)
     cv_scores = np.array(described.cv_accuracy) if described.cv_accuracy else None

@@ -74,6 +74,13 @@ FORMS = {
     "r.txt": as_r_writes,
     "spreadsheet.csv": by_a_spreadsheet,
     "series.npy": np.save,
+    "volumes.csv": lambda path, x: pd.DataFrame(x.T).add_prefix("vol").to_csv(path, index=False),
+    "padded.txt": lambda path, x: np.savetxt(path, np.vstack([x + 1000, 0 * x[:5]])),
+    "with_motion.csv": lambda path, x: (
+        pd.DataFrame(x, columns=PARCELS)
+        .assign(framewise_displacement=x[:, 0] ** 2)
+        .to_csv(path, index=False)
+    ),
     "rows.npy": lambda path, x: np.save(path, x.T.astype(np.float32)),
     "series.mat": lambda path, x: savemat(path, {"ts": x, "tr": 2.0, "note": "text"}),
     "new.mat": matlab_73,
@@ -109,6 +116,79 @@ def test_every_form_gives_the_same_connectome(root, name):
         assert_allclose(
             edges(cohort, f"sub-00{person}"), np.corrcoef(signals(person).T)[UPPER], atol=1e-6
         )
+
+
+def save_as(root, names):
+    save_people(root, len(names))
+    for person, name in enumerate(names, 1):
+        (path := root / name.format(subject=f"{person:02}")).parent.mkdir(exist_ok=True)
+        np.savetxt(path, signals(person))
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{subject}.txt", "sub-{subject}.1D", "{subject}/ts.txt", "atlas-X_{subject}.txt"]
+)
+def test_a_name_needs_no_underscore(root, pattern):
+    save_as(root, [pattern] * 4)
+    cohort = load(root, "--feature-pattern", pattern)
+    assert_allclose(edges(cohort, "sub-02"), np.corrcoef(signals(2).T)[UPPER], atol=1e-6)
+    assert not any("folders" in note for note in cohort.notes)
+
+
+@pytest.mark.parametrize(
+    ("form", "one", "other", "cause"),
+    [
+        ("{subject}_*_ts.txt", "task-rest", "task-nback", "has the tasks 'nback', 'rest'"),
+        ("{subject}_*_ts.txt", "desc-gsr", "desc-simple", "not made alike"),
+        ("{subject}_*.txt", "space-MNI", "space-T1w", "not made alike"),
+        ("*/{subject}.txt", "filt_global", "filt_noglobal", "not made alike"),
+    ],
+)
+def test_a_star_does_not_mix_unlike_files(root, form, one, other, cause):
+    save_as(root, [form.replace("*", one), form.replace("*", other)] * 2)
+    with pytest.raises(InputError, match=cause):
+        load(root, "--feature-pattern", form)
+
+
+def test_a_star_over_folders_is_noted(root):
+    save_as(root, ["a/{subject}.txt", "b/{subject}.txt"] * 2)
+    notes = load(root, "--feature-pattern", "*/{subject}.txt").notes
+    assert any("from 2 folders" in note for note in notes)
+
+
+def test_blank_diagonals_beside_ones_are_refused(root):
+    options = save(root, "zeros.npy")
+    np.save(root / "site_001_zeros.npy", matrix(signals(1)))
+    with pytest.raises(InputError, match="blank diagonal and could hold Fisher's z, but sub-001"):
+        load(root, *options)
+
+
+@pytest.mark.parametrize(("column", "measure"), [("func_mean_fd", "mean_fd"), ("eTIV", "tiv")])
+def test_a_stray_cell_never_costs_a_whole_confound(root, column, measure):
+    options = save(root, "series.npy")
+    save_people(root, **{column: [1.1, "failed", 1.3, 1.4]})
+    cohort = load(root, *options)
+    assert_allclose(cohort.people[measure], [1.1, np.nan, 1.3, 1.4])
+    assert any("'failed' is taken to mean unknown" in note for note in cohort.notes)
+    save_people(root, **{column: [1.1, ">1", 1.3, 1.4]})
+    with pytest.raises(InputError, match=rf"{column}' of .*participants.tsv: correct '>1'\.$"):
+        load(root, *options)
+
+
+def test_a_stray_word_in_a_continuous_target_is_named(root):
+    options = save(root, "series.npy", 14)
+    save_people(root, 14, iq=["not done", *range(100, 113)])
+    with pytest.raises(InputError, match=r"'iq' of .*participants.tsv holds .* 'not done'"):
+        load(root, *options, "--target", "iq")
+
+
+def test_stray_quotation_marks_swallow_no_rows(tmp_path):
+    table = tmp_path / "people.tsv"
+    table.write_text('id\tsex\tnote\n1\tF\t"moved\n2\tM\tok\n3\tF\t5\'11"\n4\tM\tok\n')
+    with pytest.raises(InputError, match="line 2, opens a quotation"):
+        read_phenotypes(table)
+    table.write_text('id\tsex\tnote\n1\tF\t"moved\na lot"\n2\tM\tok\n')
+    assert list(read_phenotypes(table).sex) == ["female", "male"]
 
 
 def test_equal_lengths_need_the_number_of_parcels(root):
@@ -315,6 +395,32 @@ def test_freesurfers_tables_are_joined_by_id(root):
     expected = pd.read_table(root / "rh.aparc.txt", index_col=0).rh_insula_thickness["sub-01"]
     assert edges(cohort, "sub-01")[2] == pytest.approx(expected)
     assert set(cohort.people.tiv) == {1500}
+
+
+def volumes(root, people=20, factor=1, **more):
+    save_people(root, people)
+    values = factor * np.random.default_rng(0).normal(4000, 400, (people, 3)).round()
+    table = pd.DataFrame(values, pd.RangeIndex(1, people + 1, name="id"), ["a", "b", "c"])
+    table.assign(**more).to_csv(root / "volumes.csv")
+    return "--features", "table", "--feature-pattern", "volumes.csv"
+
+
+def test_running_numbers_are_no_features(root):
+    numbers = {"X": range(1, 21), "Nr": np.arange(20) % 10, "scan": 500 + np.arange(20) * 7 % 20}
+    assert load(root, *volumes(root, **numbers)).space.columns == ("a", "b", "c")
+
+
+@pytest.mark.parametrize("factor", [1, 0.001])
+def test_a_saved_model_takes_its_own_columns_and_notices_other_units(root, tmp_path, factor):
+    run([str(root), str(tmp_path / "out"), "group", *volumes(root), *QUICK])
+    model = tmp_path / "out/group/main/models/model-whole-brain_train-all.npz"
+    options = volumes(new := tmp_path / "new", factor=factor, more=np.arange(20) ** 2)
+    run([str(new), str(tmp_path / "applied"), "group", *options, "--apply", str(model)])
+    applied = Results.load(tmp_path / "applied/group/main")
+    assert applied.space.columns == ("a", "b", "c") and len(applied.tables["predictions"]) == 20
+    both = load(root, *volumes(new, factor=factor), "--datasets", f"new={new}")
+    for warnings in (applied.record["warnings"], both.warnings):
+        assert any("1,000-fold" in warning for warning in warnings) == (factor != 1)
 
 
 def test_a_second_copy_of_the_target_is_refused(root):

@@ -292,7 +292,7 @@ def test_a_code_for_unknown_is_no_measurement(root, unknown):
     ("sizes", "withheld"),
     [
         ((40, 40, 40), set()),
-        ((40, 40, 2), {"B", "compound-without-A", "compound-without-B", "compound-without-C"}),
+        ((40, 40, 2), {"B", "compound-without-B", "compound-without-C"}),
     ],
 )
 def test_no_sum_of_shared_models_leaves_a_few_people(sizes, withheld, tmp_path):

@@ -13,7 +13,7 @@ from bids_app.formats.volumes import read_volume
 from bids_app.inputs.gray_matter.source import find_gray_matter, map_source
 from bids_app.inputs.gray_matter.tissue_maps import maps_by_pattern
 from bids_app.inputs.origins.origin import Origin
-from bids_app.inputs.patterns import by_person, feature_files
+from bids_app.inputs.patterns import by_person, feature_files, folder_notes
 from bids_app.inputs.sources.source import FeatureSource, PersonFeatures
 from bids_app.settings import GroupSettings, ScanSelection
 
@@ -29,7 +29,10 @@ def find_maps(
         return None
     first, (files, visits) = maps_by_pattern(found, settings.space)[0], by_person(found)
     return replace(
-        map_source(folder, origin, first.kind, first.space, files), read=_read_person, visits=visits
+        map_source(folder, origin, first.kind, first.space, files),
+        read=_read_person,
+        visits=visits,
+        notes=folder_notes(folder, found, scans.feature_pattern),
     )
 
 

@@ -19,6 +19,7 @@ from bids_app.inputs.connectomes.tables import (
 )
 
 FILES_COMPARED = 60
+VOLUME_NAME = re.compile(r"(vol(ume)?|tr?|tp|time(.?point)?|frame|scan)\W?_?\d+", re.IGNORECASE)
 
 
 def read_loose(path: Path, in_rows: bool) -> Correlations:
@@ -43,7 +44,10 @@ def has_parcels_in_rows(paths: Sequence[Path], n_parcels: int | None) -> bool:
             continue  # it is reported when its person is read
         if _is_matrix(table):
             return False
-        named = [bool(names) and not counts_up(names) for names in (table.rows, table.columns)]
+        named = [
+            not (counts_up(names) or all(map(VOLUME_NAME.fullmatch, names)))
+            for names in (table.rows, table.columns)
+        ]
         named[0] &= not all(re.fullmatch(r"[\d.]+", name) for name in table.rows)  # times
         if sum(named) == 1:
             return named[0]

@@ -34,13 +34,13 @@ def run_metadata(path: Path) -> dict[str, Any]:
     if "Denoising" in own:
         return own
     # XCP-D names the denoising beside the image, whose name can have a grid that the table's lacks.
-    run = _beside(path, ("desc", "res", "den", *ATLAS_KEYS, *MEASURE_KEYS), "").name
+    run = _start(path, ("desc", "res", "den", *ATLAS_KEYS, *MEASURE_KEYS))
     of_images = path.parent.glob(f"{glob.escape(run)}*desc-denoised_bold.json")
     shared = [
         *(
             sidecar
             for sidecar in sorted(of_images)
-            if _beside(sidecar, ("desc", "res", "den"), "").name == run
+            if _start(sidecar, ("desc", "res", "den")) == run
         ),
         # giga_connectome has one sidecar for all atlases or, earlier, for all strategies.
         _beside(path, ATLAS_KEYS, "timeseries.json"),
@@ -111,9 +111,14 @@ def count_volumes(matrix: Path, metadata: dict[str, Any]) -> int | None:
     return None
 
 
+def _start(path: Path, without: tuple[str, ...]) -> str:
+    """Return a name up to its suffix, less some entities. A name of one part is all start."""
+    parts = path.name.split("_")[:-1] or [path.stem]
+    return "".join(f"{pair}_" for pair in parts if pair.partition("-")[0] not in without)
+
+
 def _beside(path: Path, without: tuple[str, ...], ending: str) -> Path:
-    kept = [pair for pair in path.name.split("_")[:-1] if pair.partition("-")[0] not in without]
-    return path.with_name("_".join([*kept, ending]))
+    return path.with_name(_start(path, without) + ending)
 
 
 def _columns(path: Path) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """Connectomes at the group level: our own, XCP-D's and giga_connectome's."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -32,10 +33,12 @@ from bids_app.inputs.connectomes.tables import (
     correlate_series,
 )
 from bids_app.inputs.origins.origin import Origin
-from bids_app.inputs.patterns import by_person, feature_files
+from bids_app.inputs.patterns import by_person, feature_files, folder_notes
 from bids_app.inputs.phenotypes.values import listing
 from bids_app.inputs.sources.source import FeatureSource, PersonFeatures
 from bids_app.settings import GroupSettings, ScanSelection
+
+logger = logging.getLogger(__name__)
 
 HEADERS_COMPARED = 7
 LARGEST_R = 1 - 1e-7  # keeps Fisher's z finite
@@ -91,11 +94,13 @@ def _find_loose(
         raise UsageError(
             f"The files in {folder} have {len(header)} parcels, not {count}. Check --atlas."
         )
+    logger.info("%s: %d files of %d parcels match the pattern.", folder, len(found), len(header))
     files, visits = by_person(found)
     source = _source(folder, origin, atlas.name if atlas else UNNAMED, header, atlas, files, read)
     return replace(
         source,
         visits=visits,
+        notes=folder_notes(folder, found, str(scans.feature_pattern)),
         description={"atlas": source.space.name, "task": ", ".join(tasks) or None},
     )
 
@@ -196,6 +201,12 @@ def check_scales(
         raise InputError(
             f"In {folder}, {examples[Scale.Z]} has Fisher's z, but {other} seems to have Pearson's "
             "r, so they were not made alike. Compute them all in one way."
+        )
+    if Scale.EITHER in examples and Scale.R in examples:
+        raise InputError(
+            f"In {folder}, the matrix of {examples[Scale.EITHER]} has a blank diagonal and could "
+            f"hold Fisher's z, but {examples[Scale.R]} has Pearson's r, so they were not made "
+            "alike. Save them all as r, with ones on the diagonal."
         )
     notes = {
         Scale.Z: "Its matrices hold Fisher's z, which was converted to r.",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,9 @@ MIN_VOLUMES = 10
 ROUNDING = 1e-3
 _FLAT = 1e-10  # a spread this small beside a signal's size is rounding error
 COUNTER_HEADERS = re.compile(r"index|t|tr|time.*|vol(ume)?|frame|scan|x|unnamed: \d+", re.I)
+NUISANCE_HEADERS = re.compile(
+    r"framewise_displacement|global_signal|(std_)?dvars|(trans|rot)_[xyz]", re.I
+)
 _COUNTER_PREFIX = re.compile(r"^(V|X|Var)(?=\d)")
 LARGEST_Z = 4  # r = 0.9993; a Fisher-z matrix has more only on its diagonal
 
@@ -103,11 +107,14 @@ def correlate_series(
 ) -> Correlations:
     """`retained` marks the volumes to use; a table of another length is already censored."""
     table = without_counters(table)
+    if any(nuisance := [bool(NUISANCE_HEADERS.fullmatch(name)) for name in table.columns]):
+        kept = np.logical_not(nuisance)
+        table = NumberTable(tuple(compress(table.columns, kept)), table.rows, table.values[:, kept])
     _require_few_parcels(table, path)
     series = table.values
     if retained is not None and len(retained) == len(series):
         series = series[retained]
-    series = series[~np.isnan(series).all(axis=1)]
+    series = series[np.nan_to_num(series).any(axis=1)]  # tools blank or zero a censored volume
     if len(series) < MIN_VOLUMES:
         raise InputError(
             f"{path} has {len(series)} volumes, and at least {MIN_VOLUMES} are needed. "

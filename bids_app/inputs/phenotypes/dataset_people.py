@@ -18,6 +18,8 @@ from bids_app.inputs.phenotypes.tables import Phenotypes
 from bids_app.inputs.phenotypes.values import (
     as_printed,
     code,
+    has_digit,
+    is_number,
     listing,
     loose_label,
     names_sites,
@@ -167,7 +169,9 @@ def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: 
     for name in MEASURES:
         named = dataset.table.motion_column if name == "mean_fd" else None
         if column := named or find_measure(table.columns, name):
-            attempt(people, name, partial(_measure, table, column), named is not None)
+            # Passing over a column of numbers would take a confound out of the verdict.
+            must = named is not None or any(map(has_digit, table.text(column).dropna()))
+            attempt(people, name, partial(_measure, table, column), must)
     _find_sites(result, table, dataset)
     for name in result.columns:
         attempt(
@@ -243,9 +247,15 @@ def _find_sites(result: DatasetPeople, table: Phenotypes, dataset: Dataset) -> N
 
 def _measure(table: Phenotypes, name: str) -> pd.Series:
     where = f"the column {name!r} of {table.where}"
-    values = numbers_or_text(table.text(name, "--motion-column"), where)
+    cells = table.text(name, "--motion-column")
+    remarks = {cell for cell in cells.dropna() if not has_digit(cell)}  # such as "failed"
+    if 0 < len(remarks) < cells.nunique():
+        table.unknown_codes.setdefault(name, set()).update(remarks)
+        cells = cells.mask(cells.isin(remarks))
+    values = numbers_or_text(cells, where)
     if values.dtype != float:
-        raise InputError(f"Only numbers and n/a belong in {where}: {listing(values.dropna())}.")
+        text = (cell for cell in values.dropna() if not is_number(cell))
+        raise InputError(f"Only numbers and n/a belong in {where}: correct {listing(text)}.")
     return values
 
 

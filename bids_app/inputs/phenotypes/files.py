@@ -113,10 +113,12 @@ def _open(
         table["participant_id"] = person
     ids = find_column(table.columns, *id_names)
     if ids is None:
+        how_read = "Columns are separated by tabs, commas or semicolons"
+        if path.suffix.lower() == ".xlsx":
+            how_read = "Only a workbook's first sheet is read"
         raise InputError(
             f"{path} has no column {id_names[0]!r}. Its columns are {listing(table.columns, 20)}. "
-            "Name the one with the ids in --id-column. (Columns are separated by tabs, commas or "
-            "semicolons.)"
+            f"Name the one with the ids in --id-column. ({how_read}.)"
         )
     table = table[table[ids].notna()]
     if table.empty and not person:

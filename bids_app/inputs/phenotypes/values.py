@@ -98,6 +98,10 @@ def is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell) is not None
 
 
+def has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
 def to_number(cell: str) -> float:
     return float(cell.replace(",", ".").replace("\u2212", "-"))
 

@@ -1,7 +1,10 @@
 """Whether datasets, or a saved model and a dataset, were made alike and have one target."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from bids_app.errors import InputError
 from bids_app.formats.text_tables import column_key
@@ -17,6 +20,8 @@ MAKING = {
     "min_coverage": "coverage rule",
 }
 SEX = "sex"
+# Of two samples' means. Lesion volumes, say, can differ a lot for real.
+RATIO_FOR_ONE, RATIO_FOR_MOST = 200, 5
 
 
 def making_of(datasets: Collection[Mapping[str, Any]]) -> dict[str, str]:
@@ -42,6 +47,27 @@ def differences_in_making(makings: Mapping[str, Mapping[str, Any]]) -> list[str]
                 "carries over."
             )
     return sentences
+
+
+def column_sizes(features: np.ndarray, people: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Return each sample's mean of a table's columns. It is NaN for one with negative values."""
+    table = pd.DataFrame(features[people["row"]]).groupby(people["sample"].to_numpy())
+    return {str(name): row.to_numpy() for name, row in table.mean()[table.min() >= 0].iterrows()}
+
+
+def differences_in_units(sizes: Mapping[str, np.ndarray], columns: Sequence[str]) -> list[str]:
+    """Say if any sample's or model's columns are on another scale than the first one's."""
+    (first, usual), *others = sizes.items()
+    for name, own in others:
+        both = np.flatnonzero((usual > 0) & (own > 0))
+        ratios = np.maximum(own[both] / usual[both], usual[both] / own[both])
+        if len(both) and (ratios.max() > RATIO_FOR_ONE or np.median(ratios) > RATIO_FOR_MOST):
+            return [
+                f"The features of {name} and {first} seem to be in different units: they differ "
+                f"{ratios.max():,.0f}-fold in {columns[both[ratios.argmax()]]!r}. If so, the "
+                "predictions are wrong. Convert them, and run again."
+            ]
+    return []
 
 
 def _is_rest(tasks: str) -> bool:

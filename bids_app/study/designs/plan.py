@@ -163,7 +163,10 @@ class Plan:
             if failures:
                 remedy = f"The features of {len(failures)} could not be read. {failures[0]}"
             elif (~roster["eligible"]).sum() > roster["eligible"].sum():
-                remedy = f"Most were left out, mainly for this reason: {reasons.index[0]}. {remedy}"
+                remedy = (
+                    f"Most were left out, mainly for this reason: {reasons.index[0]}. Check the "
+                    "table's empty cells, and the options that select people."
+                )
             raise InputError(
                 f"Too few people to train on. {' '.join(self.notes[-1:])} {remedy}{left_out}"
             )

@@ -14,6 +14,7 @@ from bids_app.errors import InputError
 from bids_app.formats.feature_space import FeatureSpace
 from bids_app.learning.cleaning import centre
 from bids_app.study.cohort.cohort import DUPLICATE_COLUMNS, SAME_AS_TARGET, Cohort
+from bids_app.study.cohort.comparability import column_sizes, differences_in_units
 from bids_app.study.cohort.duplicates import find_duplicates, number_families
 from bids_app.study.cohort.inclusion import reasons_from_features, require_anyone
 from bids_app.study.cohort.lookalikes import find_lookalikes
@@ -53,8 +54,11 @@ def assemble(
     require_anyone(people["reason"], "the study")
     for sample in census.external:
         require_anyone(people["reason"][people["sample"] == sample], f"the sample {sample}")
+    warnings = list(census.warnings)
     if space.columns and census.settings.design != "apply":
         _refuse_the_target_as_a_feature(census, features, space)
+        sizes = column_sizes(features, people[people["reason"] == ""])
+        warnings += differences_in_units(sizes, space.columns)
     people["site"] = people.pop("stratum")
     duplicates = _link_people(census, features, homes, space)
     return Cohort(
@@ -65,7 +69,7 @@ def assemble(
         space=space,
         target=census.target,
         datasets=datasets,
-        warnings=list(census.warnings),
+        warnings=warnings,
         notes=[*census.notes, *_feature_notes(people, duplicates)],
         failures=list(failures),
         duplicates=duplicates,

@@ -21,6 +21,7 @@ from bids_app.study.cohort.inclusion import (
     require_anyone,
     safe_names,
 )
+from bids_app.study.cohort.roster import FEW_IN_A_CLASS
 from bids_app.study.study import with_defaults
 from bids_app.targets.choice import choose_target, recorded_target
 from bids_app.targets.classes import MOST_CLASSES
@@ -89,6 +90,8 @@ class Census:
             return recorded_target(name, SEXES)
         included = self.people[self.people["reason"] == ""]
         values = {key: set(own.dropna()) for key, own in included.groupby("dataset")["label"]}
+        if not self._model and included["label"].nunique() > MOST_CLASSES:
+            numbers_or_text(included["label"], self._place(name))  # names a stray word
         if model := self._model:
             values = {THE_MODEL: set(model.classes)} | values
             target = recorded_target(name, model.classes)
@@ -116,7 +119,10 @@ class Census:
         labels = self.people["label"][self.people["reason"] == ""]
         for name in confounds if self.target.classes else ():
             classes = labels.groupby(self._values(name)).nunique()
-            if 1 < len(classes) <= min(MOST_CLASSES, len(labels) / 2) and classes.max() == 1:
+            if (
+                1 < len(classes) <= min(MOST_CLASSES, len(labels) / FEW_IN_A_CLASS)
+                and classes.max() == 1
+            ):
                 raise UsageError(
                     f"Each value of {name} has only one class of {self.target.name}, so removing "
                     "it would leave nothing to predict. Take it out of --confounds."
@@ -206,8 +212,12 @@ class Census:
         if self._model:
             is_category = name in self._model.confound_levels
         if not is_category:
-            values = numbers_or_text(values, f"the column {name!r} of the tables")
+            values = numbers_or_text(values, self._place(name))
         return values if values.dtype == float else values.map(code, na_action="ignore")
+
+    def _place(self, column: str) -> str:
+        paths = (str(path) for table in self.tables.values() for path in table.tables)
+        return f"the column {column!r} of {' or '.join(dict.fromkeys(paths)) or 'the tables'}"
 
     def _absent_column(self, dataset: str, name: str, option: str) -> InputError:
         table = self.tables[dataset]

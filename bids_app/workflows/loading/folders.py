@@ -51,8 +51,9 @@ def load_study(settings: GroupSettings, model: ModelDescription | None = None) -
     }
     census = Census(settings, tables, model)
     _refuse_borrowed_table(census, sources)
-    shape = int((census.people["reason"] == "").sum()), next(iter(sources.values())).n_features
-    features = feature_store(shape, settings)
+    # A table may have more columns than a saved model takes.
+    width = len(space.columns) or next(iter(sources.values())).n_features
+    features = feature_store((int((census.people["reason"] == "").sum()), width), settings)
     failures = _read_features(features, census, sources, space, settings)
     datasets = [_describe(census, name, source) for name, source in sources.items()]
     # Ids and family ids hold within one folder, even if two datasets take different scans from it.
