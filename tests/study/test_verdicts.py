@@ -80,7 +80,7 @@ def test_motion_that_some_lack_is_tested_in_those_who_have_it(lacking, continuou
     known = 270 - len(range(270)[lacking])
     real = Answer(study(replace(world, effect=6), 0, continuous))
     assert "above chance, and more than the site, age, head motion and" in real.scores()[0]
-    assert f"in the {known} people without a missing value" in real.scores()[0]
+    assert f"in the {known} people for whom all are known" in real.scores()[0]
     assert "not ruled out" not in " ".join(real.confounds())
 
 

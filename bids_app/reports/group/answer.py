@@ -258,7 +258,7 @@ class Answer:
         table = self.results.tables["confounds"]
         known = table["n_allowed_for"][(table["model"] == row.model) & table["test"].isna()].max()
         if 0 < known < row.n:
-            test += f", in the {counted(int(known), 'person', 'people')} without a missing value"
+            test += f", in the {counted(int(known), 'person', 'people')} for whom all are known"
         if row.above_chance and not measured:
             return "That is above chance, but no confound was known."
         if row.above_chance:
