@@ -224,6 +224,21 @@ def test_patterns_name_runs_and_keep_to_each_persons_files(tmp_path):
     assert found(tmp_path, people=("S01",), **options).runs == [first]
 
 
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ("swrest1.nii swrest2.nii rp_rest1.txt rp_rest2.txt", ["rp_rest1.txt", "rp_rest2.txt"]),
+        ("swrest1.nii swrest2.nii rp_rest1.txt", ["rp_rest1.txt", None]),
+        ("swrest1.nii swrest2.nii prefiltered_func_data_mcf.par", [None, None]),
+        ("swrest2.nii rp_rest1.txt", [None]),
+    ],
+)
+def test_a_run_never_takes_another_runs_motion(tmp_path, files, expected):
+    touch(tmp_path, *(f"01/{name}" for name in files.split()))
+    runs = found(tmp_path, bold_pattern="{subject}/swrest{run}.nii", assume_space=SPACE).runs
+    assert [run.motion and run.motion.name for run in runs] == expected
+
+
 def test_a_pattern_finds_a_dangling_link(tmp_path):
     touch(tmp_path, "01/w.nii", "02/w.nii.bak")
     (tmp_path / "02/w.nii").symlink_to("absent")

@@ -156,13 +156,14 @@ def test_pages_follow_their_runs(study):
     assert sorted(written(study, "*.html")) == ["sub-1", "sub-2", "sub-3"]
 
 
-def test_a_run_has_results_in_one_space_only(study, tmp_path):
+def test_a_run_has_results_in_one_space_only(study, tmp_path, caplog):
     run_participant(study)
     for number in (1, 2, 3):
         save_fmriprep(study.bids_dir, Scan(number), f"sub-{number}_task-rest", space="Other")
     run_participant(replace(study, atlas=str(save_atlas(tmp_path, "Other"))))
     assert_right(study, [1, 2, 3])
     assert not list(study.output_dir.glob(f"sub-*/func/*{SPACE}*"))
+    assert caplog.text.count("which this one will replace: 3") == 1
 
 
 def test_a_full_disk_leaves_nothing_half_written(study, monkeypatch):

@@ -1,6 +1,7 @@
 """Images whose names say nothing, such as FIX's after SPM normalised them: --bold-pattern."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,10 +16,12 @@ def find(root: Path, settings: ParticipantSettings) -> Iterator[BoldRun]:
     """Yield the images that match the pattern, for the people asked for."""
     example = "{subject}/wfiltered_func_data_clean.nii"
     pattern = FilePattern(settings.bold_pattern or "", "--bold-pattern", example)
-    for path, match in pattern.find(root, settings.scans.participant_label):
-        yield _describe(
-            path, match.groupdict(), _own_folders(root, path.relative_to(root), match), settings
-        )
+    matches = list(pattern.find(root, settings.scans.participant_label))
+    runs_in = Counter(path.parent for path, _ in matches)
+    for path, match in matches:
+        folders = _own_folders(root, path.relative_to(root), match)
+        is_alone = path.parent in folders and runs_in[path.parent] == 1
+        yield _describe(path, match.groupdict(), folders, _motion(path, is_alone), settings)
 
 
 def _own_folders(root: Path, relative: Path, match: re.Match[str]) -> list[Path]:
@@ -28,7 +31,11 @@ def _own_folders(root: Path, relative: Path, match: re.Match[str]) -> list[Path]
 
 
 def _describe(
-    path: Path, fields: dict[str, str], folders: list[Path], settings: ParticipantSettings
+    path: Path,
+    fields: dict[str, str],
+    folders: list[Path],
+    motion: Path | None,
+    settings: ParticipantSettings,
 ) -> BoldRun:
     named = file_entities(path.name)
     task = settings.scans.task[0] if len(settings.scans.task) == 1 else "rest"
@@ -53,15 +60,30 @@ def _describe(
         entities=file_entities(name) | ({} if is_native else {"space": space}),
         space_is_assumed="space" not in named,
         cleaned=FIX if settings.cleaned else None,
-        motion=_motion(folders[:1] if path.parent in folders else []),
+        motion=motion,
         white_matter=white_matter,
         csf=csf,
     )
 
 
-def _motion(folders: list[Path]) -> Path | None:
-    fsl = "prefiltered_func_data_mcf.par"
-    return _only(folders, "rp_*.txt") or _only(folders, f"mc/{fsl}", fsl)
+def _motion(image: Path, is_alone: bool) -> Path | None:
+    """Take SPM's file of the image's name or, for the only run of a folder, its only such file."""
+    stem, folder = image.name.partition(".")[0], image.parent
+    # SPM puts rp_ before a scan's name, and a letter for each later step.
+    for start in range(len(stem.partition("_")[0])):
+        splits_number = start > 0 and stem[start - 1 : start + 1].isdigit()
+        if (own := folder / f"rp_{stem[start:]}.txt").exists() and not splits_number:
+            return own
+    if not is_alone:
+        return None
+    fsl, spm = "prefiltered_func_data_mcf.par", _only([folder], "rp_*.txt")
+    if (
+        spm
+        and not stem.endswith(spm.stem[3:])
+        and re.sub(r"\d+", "0", stem).endswith(re.sub(r"\d+", "0", spm.stem[3:]))
+    ):
+        return None  # it is of another run, whose name differs only in its number
+    return spm or _only([folder], f"mc/{fsl}", fsl)
 
 
 def _only(folders: list[Path], *patterns: str) -> Path | None:

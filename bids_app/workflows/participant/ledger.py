@@ -60,10 +60,14 @@ class Entry:
         with FileLock(self.settings.output_dir / LOCKS / _digest(self.name)):
             with together(self.outputs[0]):
                 yield
-            stale = {Path(path) for pattern in self.obsoletes for path in glob.glob(pattern)}  # noqa: PTH207
-            for path in stale.difference(self.outputs):
+            for path in self.superseded():
                 path.unlink(missing_ok=True)
             write_text(self._record, "\n".join(self._stamps(self.sources_at_start)))
+
+    def superseded(self) -> set[Path]:
+        """Return the files that are there now, and that publishing will delete."""
+        found = (path for pattern in self.obsoletes for path in glob.glob(pattern))  # noqa: PTH207
+        return set(map(Path, found)).difference(self.outputs)
 
     @property
     def _record(self) -> Path:

@@ -54,6 +54,13 @@ def plan(settings: ParticipantSettings) -> Plan:
     source = claim_output(settings.output_dir, found.source, settings.features, people)
     jobs = [_run_job(run, atlases, checksums, source, settings) for run in found.runs]
     _announce(found.runs, settings)
+    superseded = (path for job in jobs for path in job.entry.superseded())
+    if replaced := sum(path.match("*_relmat.tsv") for path in superseded):
+        logger.warning(
+            "Runs with a connectome in another space, which this one will replace: %d. To keep "
+            "both, stop now and use another output folder.",
+            replaced,
+        )
     return Plan(
         source,
         jobs,
