@@ -205,6 +205,11 @@ class Regressor(RegressorMixin, Estimator):
         return self._mean_over_units(r2_score, self.predict(X, confounds), y)
 
 
+def is_users_subclass(model: object) -> bool:
+    """Such a one runs as any other estimator, as our fast path would pass over its own methods."""
+    return isinstance(model, Estimator) and not type(model).__module__.startswith("bids_app.")
+
+
 def nested_cv(
     model: BaseEstimator,
     X: ArrayLike,
@@ -222,7 +227,7 @@ def nested_cv(
     if repeats == 0:
         raise UsageError("repeats must be at least 1, got 0.")
     runs: Model
-    if isinstance(model, Estimator):
+    if isinstance(model, Estimator) and not is_users_subclass(model):
         runs = ours = clone(model)
         features, runner = ours.read(X, fitting=True), Runner(ours.n_jobs)
     else:
@@ -255,6 +260,11 @@ def _as_split(
         )
     target = recorded_target("y", classes.tolist())
     labels, families = target.encode(pd.Series(values)), validation.as_groups(groups, n_people)
+    if not target.classes and isinstance(folds, int) and n_people < folds * target.fewest_in_a_fold:
+        raise InputError(
+            f"{target.title} needs {target.fewest_in_a_fold} people in each fold, and {n_people} "
+            f"cannot fill {folds}. Use fewer folds."
+        )
     ours = model if isinstance(model, Estimator) else None
     plan = plan_folds(
         target.strata(labels),

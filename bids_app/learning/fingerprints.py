@@ -7,6 +7,8 @@ import secrets
 import sys
 import sysconfig
 from collections.abc import Iterator
+from functools import lru_cache
+from modulefinder import ModuleFinder
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -15,6 +17,7 @@ _INSTALLED = (
     *{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")},
     str(Path(__file__).parents[1]),
 )
+_CACHED_FUNCTIONS: set[Any] = {type(lru_cache(len))}
 _BOOKKEEPING = (
     "__dict__",
     "__weakref__",
@@ -39,7 +42,7 @@ def is_users_code(module: ModuleType | None) -> bool:
     if module is None or module.__name__ == "__main__":
         return True
     file = getattr(module, "__file__", None)
-    return bool(file) and not str(file).startswith(_INSTALLED) and "site-packages" not in str(file)
+    return bool(file) and not _is_installed(str(file))
 
 
 class _Describer(pickle.Pickler):
@@ -50,6 +53,8 @@ class _Describer(pickle.Pickler):
         self._described: set[int] = set()
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) in _CACHED_FUNCTIONS:  # which would be pickled by its name
+            return tuple, ([value.__wrapped__],)
         if (
             not isinstance(
                 value,
@@ -70,14 +75,23 @@ def _content(value: Any) -> Iterator[Any]:
         yield value.__func__
     elif isinstance(value, CodeType):
         yield from (value.co_code, value.co_consts, value.co_names)
-        # A file beside it may be imported only when the function runs.
-        beside = (
-            Path(value.co_filename).with_name(f"{name}.py") for name in value.co_names if name
-        )
-        yield [path.read_bytes() for path in beside if path.is_file()]
+        yield [path.read_bytes() for path in _imported_files(value)]
     else:
         module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
         yield from _own_content(value) if is_users_code(module) else _library_content(module)
+
+
+def _imported_files(code: CodeType) -> list[Path]:
+    """List the user's files that code imports when it runs, and those that they import."""
+    folders = [str(Path(code.co_filename).parent), *sys.path]
+    finder = ModuleFinder([one for one in folders if not _is_installed(one)], excludes=["bids_app"])
+    finder.scan_code(code, finder.add_module("__main__"))
+    files = (vars(module)["__file__"] for module in finder.modules.values())
+    return sorted(map(Path, filter(None, files)))
+
+
+def _is_installed(path: str) -> bool:
+    return path.startswith(_INSTALLED) or "site-packages" in path
 
 
 def _own_content(value: type | FunctionType | ModuleType) -> Iterator[Any]:

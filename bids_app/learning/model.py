@@ -137,6 +137,10 @@ class Model(BaseEstimator):
         """Return the grid that it chose from, if users can set that."""
         return []
 
+    def caveats(self) -> list[str]:
+        """What a reader must know before they believe its scores."""
+        return []
+
     def pattern(self) -> np.ndarray | None:
         """Return each feature's change with the model's output, if it has such a thing."""
         return None

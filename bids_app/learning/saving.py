@@ -79,6 +79,8 @@ def save_model(
         )
     header: dict[str, Any] = {"model": estimator.name, "description": None}
     header["parameters"] = json.loads(json.dumps(estimator.get_params(), default=_as_json))
+    if hasattr(estimator, "feature_names_in_"):
+        header["columns"] = estimator.feature_names_in_.tolist()
     arrays = {f"model/{name}": array for name, array in estimator.to_arrays().items()}
     if description := description or getattr(estimator, "description_", None):
         described, more_arrays = _encode(description)
@@ -99,6 +101,8 @@ def load_model(path: str | os.PathLike[str]) -> Estimator:
         own = {name.removeprefix("model/"): array for name, array in arrays.items()}
         estimator = resolve(MODELS[header["model"]]).from_arrays(own)
         estimator.set_params(**header.get("parameters", {}))
+        if "columns" in header:
+            estimator.feature_names_in_ = np.array(header["columns"], object)
         estimator.description_ = header["description"] and _decode(header, arrays)
     except InputError:
         raise

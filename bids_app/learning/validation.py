@@ -16,7 +16,7 @@ LARGEST_R = 1.001  # allows for rounding
 
 def as_features(X: ArrayLike, estimator: BaseEstimator, *, fitting: bool) -> np.ndarray:
     """Return (people, features): square matrices become upper triangles. NaN means missing."""
-    if isinstance(X, list | tuple) or getattr(X, "ndim", 2) != 2:
+    if isinstance(X, list | tuple | np.ma.MaskedArray) or getattr(X, "ndim", 2) != 2:
         X = as_numbers(X, "X")
         if X.ndim == 3 and X.shape[1] == X.shape[2]:
             X = upper_triangles(X)
@@ -157,6 +157,8 @@ def upper_triangles(matrices: np.ndarray, out: np.ndarray | None = None) -> np.n
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.where(values.mask, np.nan, values.data)
         array = np.asarray(values)
         return array if array.dtype.kind == "f" else array.astype(np.float64)
     except (TypeError, ValueError) as error:

@@ -40,13 +40,16 @@ def train_and_test(study: Study, execution: Execution) -> Results:
     plan.explain_absences(splits)
     if settings.permutations and not any(split.cross_validated for split in splits):
         plan.notes.append("--permutations was skipped: nothing is cross-validated in this design.")
+    study.cohort.warnings.extend(
+        dict.fromkeys(text for fit in fits for text in fit.model.caveats())
+    )
     with execution(fits) as runner_for:
         draft = Draft(study, plan.roster, plan.notes, splits)
         curves = {
             name: _run_model(list(queue), runner_for, draft)
             for name, queue in groupby(fits, lambda fit: fit.model.name)
         }
-    if not draft.trained:
+    if draft.failures() and not draft.evaluations:
         raise InputError(" ".join(draft.failures()))
     with draft.timing("comparing"):
         draft.tables["baselines"] = [

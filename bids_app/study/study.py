@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from bids_app.errors import UsageError
-from bids_app.learning.estimator import Estimator
+from bids_app.learning.estimator import Estimator, is_users_subclass
 from bids_app.learning.model import Model
 from bids_app.learning.models.own import OwnModel
 from bids_app.learning.split import Split
@@ -43,7 +43,7 @@ class Study:
 
     def _model(self, name: str) -> Model:
         model = self.own[name] if name in self.own else resolve(MODELS[name])()
-        if not isinstance(model, Model):
+        if not isinstance(model, Model) or (name in self.own and is_users_subclass(model)):
             return OwnModel(name, model)
         if why := _unsuited(type(model), self.settings.features, self.cohort.target):
             raise UsageError(f"The model {name} {why}.")

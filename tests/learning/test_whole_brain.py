@@ -1,10 +1,18 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.linalg import logm
 from scipy.spatial.distance import squareform
 from sklearn.linear_model import LinearRegression
 
-from bids_app import InputError, WholeBrainClassifier, nested_cv
+from bids_app import (
+    InputError,
+    WholeBrainClassifier,
+    WholeBrainRegressor,
+    load_model,
+    nested_cv,
+    save_model,
+)
 from bids_app.learning.folds import plan_folds
 from bids_app.learning.parcels import parcel_edges
 from bids_app.learning.runner import Runner
@@ -133,3 +141,26 @@ def test_it_predicts_real_sites_that_it_never_saw(shared):
 
     accuracy, auc = left_out_scores(*read_study(shared / "data/fcp"), "sex")
     assert accuracy > 0.697 and auc > 0.815
+
+
+def test_a_saved_model_knows_its_columns(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=list("abcd"))
+    save_model(WholeBrainClassifier().fit(table, table.a > 0), tmp_path / "model.npz")
+    with pytest.raises(InputError, match="same order"):
+        load_model(tmp_path / "model.npz").predict(table[list("dcba")])
+
+
+def test_masked_values_are_missing():
+    values = np.random.default_rng(0).normal(size=(30, 4))
+    masked, y = np.ma.masked_greater(values, 1), values[:, 0] > 0
+    one, other = (
+        WholeBrainClassifier().fit(X, y).decision_function(X)
+        for X in (masked, masked.filled(np.nan))
+    )
+    np.testing.assert_array_equal(one, other)
+
+
+def test_folds_too_small_for_a_correlation_are_refused():
+    values = np.random.default_rng(0).normal(size=(30, 4))
+    with pytest.raises(InputError, match="30 cannot fill 15"):
+        nested_cv(WholeBrainRegressor(), values, values[:, 0], folds=15)

@@ -1,19 +1,24 @@
 """Users' own estimators in a whole study."""
 
+import runpy
+import sys
+
 import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from bids_app import InputError, Results, run_study
+from bids_app import InputError, Results, WholeBrainClassifier, run_study
 from bids_app.cli.main import run
+from bids_app.learning.fingerprints import fingerprint
 from bids_app.simulation.connectomes import simulate_connectomes, write_connectomes
 from bids_app.simulation.people import Site, simulate_people
 from bids_app.simulation.signals import SexEffect
@@ -151,3 +156,53 @@ def test_it_runs_on_dask_as_on_threads(command):
         remote.tables["predictions"], command("mine")[0].tables["predictions"]
     )
     assert not cloudpickle.list_registry_pickle_by_value()  # the user's own pickling is as it was
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from {name} import chosen\ndef pick(X): return X[:, chosen()]",
+        "def pick(X):\n    from {name}_package.front import chosen\n    return X[:, chosen()]",
+    ],
+    ids=["cached", "imported late"],
+)
+def test_a_helpers_code_is_part_of_the_fingerprint(source, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    name = "helper_of_a_model"
+    (package := tmp_path / f"{name}_package").mkdir()
+    (package / "__init__.py").touch()
+    (package / "front.py").write_text(f"from {name} import chosen")
+    (tmp_path / "model.py").write_text(source.format(name=name))
+
+    def with_columns(columns):
+        helper = f"import functools\n@functools.cache\ndef chosen(): return {columns}"
+        (tmp_path / f"{name}.py").write_text(helper)
+        found = fingerprint(runpy.run_path(str(tmp_path / "model.py"))["pick"])
+        sys.modules.pop(name, None)
+        return found
+
+    assert with_columns([0]) == with_columns([0]) != with_columns([1])
+
+
+class AlwaysFirst(WholeBrainClassifier):
+    def predict(self, X):
+        return np.zeros(len(X), int)
+
+
+def test_a_subclass_of_ours_runs_its_own_methods(study):
+    results = run_study(*study, models={"sub": AlwaysFirst()}, **QUICK)
+    assert set(results.tables["predictions"].predicted) == {"female"}
+    with pytest.raises(InputError, match="features='table', but those of the study"):
+        run_study(*study, models={"other": WholeBrainClassifier(features="table")}, **QUICK)
+
+
+def test_a_model_that_was_fitted_beforehand_is_pointed_out(study):
+    fitted = FrozenEstimator(SVC().fit(study[0], (study[1].sex == "male").astype(int)))
+    warnings = run_study(*study, models={"old": fitted}, **QUICK).record["warnings"]
+    assert len(warnings) == 1 and "old, or a part of it, was fitted beforehand" in warnings[0]
+
+
+def test_a_study_whose_only_model_fails_has_no_results(study):
+    with pytest.raises(InputError, match="The model bad failed"):
+        run_study(*study, models={"bad": LinearRegression()}, **QUICK | {"external": []})

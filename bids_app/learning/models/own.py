@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone, is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from bids_app.errors import InputError, ModelFailure
@@ -80,6 +81,15 @@ class OwnModel(Model):
         with config_context(print_changed_only=True):
             described = " ".join(repr(self.estimator).split())
         return f"The model {self.name} was {described}, fitted on all features."
+
+    def caveats(self) -> list[str]:
+        parts = (self.estimator, *self.estimator.get_params().values())
+        if not any(isinstance(part, FrozenEstimator) for part in parts):
+            return []
+        return [
+            f"The model {self.name}, or a part of it, was fitted beforehand. If that was on any of "
+            "these people, its scores are too high."
+        ]
 
     def _cleaned(self, features: np.ndarray, people: People) -> np.ndarray:
         cleaning = self._cleaning

@@ -82,6 +82,12 @@ class WholeBrainBase(Estimator):
         return WholeBrainClassifier if has_classes else WholeBrainRegressor
 
     def for_study(self, settings: StudySettings, space: FeatureSpace, split: Split) -> Any:
+        if self.features not in ("auto", space.kind):
+            raise UsageError(
+                f"A whole-brain model has features={self.features!r}, but those of the study are "
+                f"of the kind {space.kind}. Leave that parameter out, or put the model in a "
+                "Pipeline."
+            )
         model = super().for_study(settings, space, split).set_params(features=space.kind)
         model.features_ = space.kind
         return model
@@ -207,7 +213,7 @@ class WholeBrainBase(Estimator):
         if self._kind.holds_correlations:
             taken = "the matrix logarithm of each person's shrunk correlation matrix"
         return (
-            f"The whole-brain model was a ridge model on {taken}"
+            f"The {self.name} model was a ridge model on {taken}"
             f"{', each standardised' if self._kind.has_mixed_units else ''}, with the penalty "
             "chosen by generalised cross-validation."
         )
