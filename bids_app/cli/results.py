@@ -52,7 +52,8 @@ def print_results(results: Results, folder: Path) -> None:
         print(f"{SEEN} A quarter of a sample whose other people were trained on.")
     if (shown["n"] < FEWEST_TO_QUOTE).any():
         print(f"few: Under {FEWEST_TO_QUOTE} people were tested.")
-    print(f"generalization.tsv, summary.tsv and the other tables: {folder}")
+    first = "predictions" if results.record["design"] == "apply" else "generalization"
+    print(f"{first}.tsv, summary.tsv and the other tables: {folder}")
     if (report := folder / "report.html").exists():
         print(f"Report: {report}")
 

@@ -24,6 +24,7 @@ FIELDS = {
 }
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*+)")
 FILES_SAMPLED = 20_000
+_NO_FEATURES = re.compile(r"_(desc-confounds_\w+|confounds|events|motion|outliers|scans)\.tsv$")
 # What a path can say of how a file was made: BIDS entities, and the strategies of ABIDE's download.
 _MAKING = [
     re.compile(rf"(?<![^_/]){label}(?=[_./])")
@@ -89,6 +90,11 @@ def feature_files(root: Path, scans: ScanSelection, query: str) -> dict[Path, di
     owners: dict[tuple[str, ...], Path] = {}
     matches = [(path, match) for path, match in pattern.find(root) if not path.is_dir()]
     for path, match in matches:
+        if _NO_FEATURES.search(path.name):
+            raise UsageError(
+                f"--feature-pattern matches {path}, which describes a scan and holds no parcels. "
+                "Narrow the pattern, or for images, run the participant level first."
+            )
         entities = {
             name: value.removeprefix(f"{FIELDS[name]}-")
             for name, value in match.groupdict().items()
@@ -156,9 +162,8 @@ def what_is_there(root: Path, endings: Sequence[str]) -> str:
     )
     kinds = defaultdict(list)
     for path in islice(walk, FILES_SAMPLED):
-        if path.name.lower().endswith(tuple(endings)) and not any(
-            p.startswith(".") for p in path.parts
-        ):
+        is_other = _NO_FEATURES.search(path.name) or any(p.startswith(".") for p in path.parts)
+        if path.name.lower().endswith(tuple(endings)) and not is_other:
             # The folders without digits, and what follows the name's longest number.
             folders = tuple(re.sub(r".*\d.*", "", part) for part in path.parts[:-1])
             number = max(re.findall(r"\d+", path.name), key=len, default="/")

@@ -89,7 +89,10 @@ def answers(
 
 
 def summary_verdicts(
-    summary: pd.DataFrame, evaluations: Sequence[Evaluation], pooled_tests: pd.DataFrame
+    summary: pd.DataFrame,
+    evaluations: Sequence[Evaluation],
+    pooled_tests: pd.DataFrame,
+    refits: int = 0,
 ) -> np.ndarray:
     """Judge the rows that stand for a model without a pooled score apart from all the others.
 
@@ -104,7 +107,9 @@ def summary_verdicts(
     leads = pd.MultiIndex.from_frame(summary[["model", "train", "test"]]).isin(leading)
     verdicts = np.zeros(len(summary), bool)
     for family in (leads, ~leads):
-        verdicts[family] = above_chance(summary[family], evaluations[0].trained.target.chance)
+        verdicts[family] = above_chance(
+            summary[family], evaluations[0].trained.target.chance, refits
+        )
     return verdicts & (summary["n"] >= FEWEST_TO_QUOTE).to_numpy()
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bids_app.errors import InputError
 from bids_app.learning.estimator import Estimator
 from bids_app.study.cohort.comparability import column_sizes, differences_in_units
 from bids_app.study.cohort.roster import members, start_roster
@@ -14,6 +15,7 @@ from bids_app.study.results import Results
 from bids_app.study.score_tables import prediction_rows
 from bids_app.study.study import Study
 
+OTHER_UNITS = 100  # a factor
 UNKNOWN_TRAINING = (
     "A saved model does not say whom it was trained on. If any of these people were among them, "
     "the scores are too high."
@@ -26,10 +28,11 @@ def apply_model(study: Study, model: Estimator) -> Results:
     roster = start_roster(replace(cohort, duplicates=cohort.duplicates[:0]))
     included = roster.index[roster["status"] != "excluded"]
     everyone = cohort.select(included, described.confounds, described.confound_levels)
+    _require_same_units(everyone.confounds, model)
     notes = [UNKNOWN_TRAINING] if roster["label"].notna().any() else []
     if outside := count_outside(everyone.confounds, model.confound_range_):
         confounds = " or ".join(described.confounds)
-        notes.append(f"{outside} people's {confounds} is outside the model's training range.")
+        notes.append(f"People whose {confounds} is outside the model's training range: {outside}.")
     if columns := cohort.space.columns:
         sizes = {"the model": model.to_arrays()["means"]}
         sizes |= column_sizes(cohort.features, roster.loc[included])
@@ -72,3 +75,19 @@ def apply_model(study: Study, model: Estimator) -> Results:
         | {"model": model.name, "train": trained.train, "test": rows["sample"], "parcel": units}
     )
     return draft.finish()
+
+
+def _require_same_units(confounds: np.ndarray, model: Estimator) -> None:
+    levels = model.description_.confound_levels
+    names = [
+        name
+        for name in model.description_.confounds
+        for _ in range(len(levels[name]) - 1 if name in levels else 1)
+    ]
+    for name, values, (low, high) in zip(names, confounds.T, model.confound_range_.T, strict=True):
+        usual = np.median(values)
+        if min(low, usual) > 0 and not low / OTHER_UNITS < usual < high * OTHER_UNITS:
+            raise InputError(
+                f"The model knows {name} from {low:g} to {high:g}, and here it is about {usual:g}. "
+                "Convert that column of the table of people to the model's unit."
+            )

@@ -152,7 +152,9 @@ class Draft:
             evaluations = with_verdicts(self.evaluations, self._study, advance)
             tables |= score_tables(evaluations) | answers(evaluations, self.samples, self._study)
         if len(summary := tables["summary"]):
-            summary["above_chance"] = summary_verdicts(summary, evaluations, tables["weights"])
+            summary["above_chance"] = summary_verdicts(
+                summary, evaluations, tables["weights"], self._settings.permutations
+            )
             tables["summary"] = summary.merge(
                 tables["weights"], "left", ["model", "train", "test"]
             ).astype({"n_outside_range": "Int64"})

@@ -150,6 +150,13 @@ def test_a_star_does_not_mix_unlike_files(root, form, one, other, cause):
         load(root, "--feature-pattern", form)
 
 
+def test_confounds_are_never_taken_for_time_series(root):
+    save_as(root, [pattern := "sub-{subject}_desc-confounds_timeseries.tsv"] * 4)
+    assert what_is_there(root, [".tsv"]) == ""
+    with pytest.raises(InputError, match="holds no parcels"):
+        load(root, "--feature-pattern", pattern)
+
+
 def test_a_star_over_folders_is_noted(root):
     save_as(root, ["a/{subject}.txt", "b/{subject}.txt"] * 2)
     notes = load(root, "--feature-pattern", "*/{subject}.txt").notes
@@ -519,3 +526,12 @@ def test_maps_under_any_name_give_one_row_at_either_level(root, tmp_path):
     extracted = load(root, "--features", "gray-matter", output=tmp_path / "two")
     assert direct.space.name == extracted.space.name == "swc1"
     assert_allclose(direct.features, extracted.features, atol=1e-4)
+
+
+def test_maps_by_pattern_bring_the_head_size_of_their_reports(gray_matter_demo, tmp_path):
+    options = ["--features", "gray-matter", "--participant-label", "0001", "0002"]
+    pattern = "sub-{subject}/anat/mwp1*"
+    direct = load(gray_matter_demo.study, *options, "--feature-pattern", pattern, output=tmp_path)
+    extracted = load(gray_matter_demo.results, *options, output=tmp_path)
+    assert (direct.people.tiv > 1000).all()
+    assert_allclose(direct.people.tiv, extracted.people.tiv)

@@ -110,13 +110,32 @@ def test_a_confound_that_recodes_the_classes_is_refused():
         run_study(edges, people, confounds=["subtype"], **QUICK)
 
 
+def test_a_date_as_a_confound_is_refused():
+    edges, people = World().draw(0, False)
+    people["day"] = pd.date_range("2020-01-01", periods=len(people))
+    with pytest.raises(InputError, match=r"day is text with 150 values.*as a number"):
+        run_study(edges, people, confounds=["day"], **QUICK)
+
+
+@pytest.mark.parametrize("effect", [0, 8])
+def test_few_permutations_do_not_rule_out_a_verdict(effect):
+    results = run_study(*World(sizes=(80,), effect=effect).draw(0, False), permutations=19, **QUICK)
+    assert results.headlines.above_chance.item() == bool(effect)
+
+
+def test_the_number_of_folds_costs_the_answer_no_sample():
+    edges, people = World(sizes=(100, 8, 8), effect=4).draw(0, False)
+    results = run_study(edges, people, **BY_SITE, **QUICK | {"folds": 10})
+    assert results.headlines.n.item() == 116
+
+
 def test_family_ids_that_start_again_at_each_site_are_pointed_out(tmp_path):
     edges, people = World().draw(0, False)
     people["family_id"] = np.arange(len(people)) % 50
     results = run_study(edges, people, **BY_SITE, **QUICK)
     results.save(tmp_path / "main")
     page = (tmp_path / "main/report.html").read_text()
-    assert "give each family an id of its own" in page and "no other sample could be" in page
+    assert "give each family an id of its own" in page and "no sample could be scored" in page
     assert "left out in turn and tested on" not in page
 
 
@@ -216,6 +235,17 @@ def test_a_subgroup_of_under_five_is_in_no_row():
     people.loc[people.index[:4], "group"] = "rare"
     table = run_study(edges, people, subgroups=["group"], **BY_SITE, **QUICK).tables["subgroups"]
     assert list(table.group) == ["a", "b"] and table.n.sum() == len(people) - 4
+    people["group"] = people.group.replace("b", "a")
+    answer = Answer(run_study(edges, people, subgroups=["group"], **BY_SITE, **QUICK))
+    assert "group could not be compared" in answer.subgroups()[0]
+
+
+def test_a_confound_in_other_units_than_a_saved_models_is_refused(tmp_path):
+    edges, people = World().draw(0, False)
+    run_study(edges, people, confounds=["tiv"], skip_reports=True, **QUICK).save(tmp_path / "main")
+    model = tmp_path / "main/models/model-whole-brain_train-all.npz"
+    with pytest.raises(InputError, match=r"knows tiv from 1\d{3}.* about 1\.\d+e\+06"):
+        run_study(edges, people.assign(tiv=1000 * people.tiv), apply=model)
 
 
 def test_flints_groups_of_one_class_are_compared_by_recall(tmp_path):

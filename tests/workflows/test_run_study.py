@@ -157,3 +157,23 @@ def test_age_under_another_name_is_not_its_own_confound(name, study):
     assert "age" not in {*results.tables["confounds"].confound, *results.baselines.baseline}
     with pytest.raises(InputError, match="age is the target"):
         run_study(edges, people, target=name, confounds=["age"], **options)
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda ids: "sub-" + ids.astype(str),
+        lambda ids: ids.astype(float),
+        lambda ids: ids.where(ids != 1000, 7),
+    ],
+)
+@pytest.mark.parametrize("as_column", [False, True])
+def test_ids_in_another_order_are_noticed_however_they_are_spelt(respell, as_column):
+    random, ids = np.random.default_rng(0), pd.Index(range(1000, 1040), name="subject")
+    people = pd.DataFrame({"subject": ids, "sex": ["F", "M"] * 20, "age": 30})
+    table = pd.DataFrame(random.normal(size=(40, 3)), respell(ids), ["a", "b", "c"])
+    table = table.reset_index() if as_column else table
+    options = {"id_column": "subject", "folds": 2, "repeats": 1, "confounds": []}
+    assert len(run_study(table, people, **options).scores)
+    with pytest.raises(InputError, match="different orders"):
+        run_study(table[::-1], people, **options)

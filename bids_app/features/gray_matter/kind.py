@@ -7,6 +7,7 @@ import numpy as np
 from bids_app.features.gray_matter.loose import find_maps
 from bids_app.features.kind import FeatureKind
 from bids_app.formats.feature_space import FeatureSpace
+from bids_app.inputs.gray_matter.tissue_maps import OTHER
 
 
 class GrayMatter(FeatureKind):
@@ -22,6 +23,12 @@ class GrayMatter(FeatureKind):
     @staticmethod
     def difference(one: FeatureSpace, other: FeatureSpace) -> str | None:
         if one.name.casefold() != other.name.casefold():
+            if OTHER in (kinds := {one.name, other.name}):
+                named = min(kinds - {OTHER})
+                return (
+                    f"one has {named} maps, and the other's file names do not give their kind (if "
+                    f"they are such maps, put {named} before each name)"
+                )
             return f"one has maps of the kind {one.name} and the other {other.name}"
         if one.template != other.template:
             return f"one is in {one.template} space and the other in {other.template}"

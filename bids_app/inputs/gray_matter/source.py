@@ -17,6 +17,7 @@ from bids_app.formats.gray_matter_maps import GRID_AFFINE, MAP_PATTERN, read_map
 from bids_app.inputs.entities import Entities, file_entities
 from bids_app.inputs.gray_matter.tissue_maps import describe_kind, map_filter
 from bids_app.inputs.origins.origin import Origin
+from bids_app.inputs.phenotypes.values import listing
 from bids_app.inputs.selection import person_folders
 from bids_app.inputs.sources.source import FeatureSource, PersonFeatures
 from bids_app.settings import GroupSettings, ScanSelection
@@ -104,6 +105,7 @@ def _common_value(maps: dict[Path, Entities], entity: str) -> str:
         what = "kind" if entity == "desc" else entity
         raise InputError(
             f"{path} and {others[0][1]} differ in their {what}, and such maps are never mixed. "
-            f'Choose one with --bids-filter-file, as in {{"t1w": {{"{entity}": "{value}"}}}}.'
+            f"Choose one of {listing(examples)} with --bids-filter-file, as in "
+            f'{{"t1w": {{"{entity}": "{value}"}}}}.'
         )
     return value

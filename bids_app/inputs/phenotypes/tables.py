@@ -1,5 +1,6 @@
 """One row per person from any number of tables, each with any number of rows per person."""
 
+import logging
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -28,6 +29,8 @@ from bids_app.inputs.phenotypes.values import (
     words,
 )
 from bids_app.settings import PhenotypeSettings
+
+logger = logging.getLogger(__name__)
 
 SEX_COLUMNS = ("sex", "gender")
 CONFLICT = " and "
@@ -179,6 +182,14 @@ class Phenotypes:
                 f"{self.where} has {listing(rows)}. Name those, as CODE=NAME."
             )
         people = rows.groupby(level=0)
+        if changing := (people.nunique() > 1).sum():
+            logger.warning(
+                "In %s, %d people have several values of %s, which makes it unknown. If those are "
+                "of different visits, choose one with --session-label.",
+                self.where,
+                changing,
+                self.settings.target,
+            )
         return people.first()[people.nunique() == 1].reindex(self.ids)
 
     def age(self) -> pd.Series:

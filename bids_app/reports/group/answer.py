@@ -44,11 +44,22 @@ class Answer:
         """The model that the answer is about. It is never chosen for its score."""
         return next(iter(self.results.headlines["model"]), None)
 
+    @property
+    def has_sites(self) -> bool:
+        record = self.results.record
+        return len(record["samples"] + record["external"]) > 1 or any(
+            dataset.get("site_columns") for dataset in record["datasets"]
+        )
+
     def scores(self) -> list[str]:
         """A paragraph for the lead model, and then a shorter one for each of the others."""
         rows = list(self.results.headlines.itertuples())
         if not rows:
-            return [NO_SCORES]
+            return [
+                NO_SCORES
+                if self.results.record["design"] == "apply"
+                else "No test could be scored."
+            ]
         paragraphs = [" ".join(self._in_full(rows[0])), *map(self._in_short, rows[1:])]
         if rows[0].samples and (untested := [row.model for row in rows if not row.samples]):
             paragraphs.append(
@@ -58,13 +69,10 @@ class Answer:
 
     def measured(self, model: str | None = None) -> str:
         """List the confounds that a model's verdict allows for, or any model's."""
-        table, record = self.results.tables["confounds"], self.results.record
+        table = self.results.tables["confounds"]
         table = table[table["n_allowed_for"] > 0]
         names = table["confound"][table["model"] == model] if model else table["confound"]
-        has_sites = len(record["samples"] + record["external"]) > 1 or any(
-            dataset.get("site_columns") for dataset in record["datasets"]
-        )
-        return listing([*["the site"] * has_sites, *names.replace(CONFOUNDS).unique()])
+        return listing([*["the site"] * self.has_sites, *names.replace(CONFOUNDS).unique()])
 
     def confounds(self) -> list[str]:
         """What goes with the target besides the brain, and what the lead model leans on."""
@@ -84,7 +92,12 @@ class Answer:
             allowance = (
                 f", allowing for {len(rows)} tests" if (rest["p_target"] < ALPHA).any() else ""
             )
-            sentences.append(capital(f"{names} {verb} {relation}{allowance}."))
+            sentences.append(
+                capital(
+                    f"{names} {verb} {relation} in the {rest['n'].max():,} people "
+                    f"tested{allowance}."
+                )
+            )
         allowed_for = set(rows["confound"][rows["n_allowed_for"] > 0])
         return [*sentences, *self._unknown(allowed_for)] if self.lead else []
 
@@ -133,8 +146,6 @@ class Answer:
         rows = table[table["model"] == (self.lead or next(iter(table["model"]), None))].dropna(
             subset="p"
         )
-        if rows.empty:
-            return []
         differing = rows[rows["differs"].eq(True) & (rows["n"] >= FEWEST_TO_QUOTE)]
         worse = differing[(differing["difference"] < 0) == (differing["metric"] == "recall")]
         worse = worse if len(worse) else differing
@@ -153,6 +164,13 @@ class Answer:
             sentences.append(
                 f"The groups of {listing(alike)} did not differ clearly in how well they "
                 "were predicted."
+            )
+        asked = self.results.record["settings"].get("subgroups", ())
+        if lacking := [name for name in asked if name not in set(rows["column"])]:
+            sentences.append(
+                f"The groups of {listing(lacking)} could not be compared. That takes two, each "
+                "with five tested people "
+                f"{'of one class' if self.results.target.classes else 'with a value'}."
             )
         return sentences
 
@@ -246,7 +264,7 @@ class Answer:
         ):
             return "add --leave-one-sample-out"
         if len(record["samples"]) + len(record["external"]) > 1:
-            return "no other sample could be scored"
+            return "no sample could be scored by a model of all the others"
         return "that takes a second sample, from --sample-column or --datasets"
 
     def _verdict(self, row: Any) -> str:

@@ -64,7 +64,11 @@ class Plan:
     ) -> Iterator[Split]:
         """Yield the split, unless it has too few people for the folds."""
         cohort, settings, families = self.cohort, self.settings, self.cohort.column("family")
-        if shortfall := self.shortfall(people, settings.folds):
+        # Without an outer CV, the answer need not lose a sample for want of people to fill one.
+        fewest = (
+            min(settings.folds, settings.inner_folds) if kind == "leave-one-out" else settings.folds
+        )
+        if shortfall := self.shortfall(people, fewest):
             alone = " alone" if kind == "single" else ""
             self.notes.append(f"No model was trained on {name}{alone}: {shortfall}.")
             return

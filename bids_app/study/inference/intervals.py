@@ -97,16 +97,22 @@ def _quantile(spread: Spread) -> float:
     return float(special.stdtrit(spread.df, (1 + LEVEL) / 2))
 
 
-def above_chance(scores: pd.DataFrame, chance: float) -> np.ndarray:
+def above_chance(scores: pd.DataFrame, chance: float, refits: int = 0) -> np.ndarray:
     """Say which rows' `score` is above chance, at a false discovery rate of 5% over all of them.
 
     Among dozens of tests, some interval would exclude chance by luck. A row without a permutation
     p-value takes one from its interval. That is doubled, to agree with two-sided intervals. A score
-    must also go beyond the confounds, so the larger of its two p-values counts.
+    must also go beyond the confounds, so the larger of its two p-values counts. `refits` is the
+    number of permutations in cross-validation.
     """
     error = (scores["score"] - scores["ci_low"]) / stats.norm.ppf((1 + LEVEL) / 2)
     from_interval = stats.norm.sf(((scores["score"] - chance) / error).to_numpy(float))
     given = scores.reindex(columns=["p"])["p"].to_numpy(float)
+    if refits:
+        # If none of them reached the score, they only bound its p-value, and may be too few to
+        # pass.
+        is_bound = (scores["test"] == "cv").to_numpy() & np.isclose(given, 1 / (1 + refits))
+        given = np.where(is_bound, np.fmin(given, from_interval), given)
     p = np.nan_to_num(np.where(np.isnan(given), from_interval, given), nan=1)
     p = np.fmax(2 * p, scores.reindex(columns=["p_beyond_confounds"]).to_numpy(float)[:, 0])
     scored, verdicts = scores["score"].notna().to_numpy(), np.zeros(len(scores), bool)

@@ -93,19 +93,33 @@ def _table(
     model: ModelDescription | None,
 ) -> tuple[np.ndarray, FeatureSpace]:
     _require_rows(len(features), len(people))
-    own = features.index.map(str)
-    if column := find_column(features.columns, "participant_id"):
-        own = pd.Index(features[column]).map(str)
-    for theirs in (ids, people.index.map(str)):
-        if set(own) == set(theirs) and not own.equals(theirs) and not own.equals(ids):
-            raise InputError(
-                "`features` and `people` list the same people in different orders. Put them in one "
-                "order, such as with features.loc[people.index]."
-            )
+    (dataset,) = settings.datasets
+    column = find_column(features.columns, dataset.table.id_column or "participant_id")
+    _require_one_order(pd.Index(features[column]) if column else features.index, ids, people.index)
     columns = feature_columns(features, settings, "`features`")
     columns = in_order_of(model.space, columns) if model else columns
     values = validation.finite(features[columns].to_numpy(np.float32, na_value=np.nan))
     return values, FeatureSpace(kind="table", name="table", columns=tuple(columns))
+
+
+def _require_one_order(of_features: pd.Index, *of_people: pd.Index) -> None:
+    """Rows are paired by position, so refuse ids, however spelt, that pair them otherwise."""
+    own, *theirs = (
+        np.array([loose_label(participant_id(str(id_))) for id_ in ids])
+        for ids in (of_features, *of_people)
+    )
+    row_numbers = np.arange(len(own)).astype(str)
+    for ids in theirs:
+        shared = np.isin(own, ids)
+        # Row numbers are no ids, and some of them overlap with any numbered ids.
+        needed = 1 if (own == row_numbers).all() or (ids == row_numbers).all() else 0.5
+        is_shuffled = shared.mean() >= needed and (own != ids)[shared].any()
+        if is_shuffled and not (own == theirs[0]).all():
+            raise InputError(
+                "`features` and `people` list the same people in different orders. Put them in one "
+                "order, such as with features.loc[people.index]. If the rows already belong "
+                "together, give both the same index."
+            )
 
 
 def _connectomes(

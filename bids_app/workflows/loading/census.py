@@ -81,7 +81,7 @@ class Census:
         self._covariates = covariate_names(self.settings)
         self.require_values(measured=False)
         require_anyone(self.people["reason"], "the study")
-        self._refuse_recoded_classes(() if model else settings.confounds or ())
+        self._refuse_useless(() if model else settings.confounds or ())
         self.with_sites, self.subgroups = self._name_sites(), self._subgroups()
 
     def _read_target(self, name: str) -> Target:
@@ -101,7 +101,8 @@ class Census:
                 raise InputError(
                     f"The model knows {name} as {' or '.join(model.classes)}, but there is also "
                     f"{', '.join(sorted(set(found.classes) - set(model.classes)))}. Spell "
-                    "the classes as the model does, or choose among them with "
+                    "the classes as the model does, name codes with --class-names "
+                    "CODE=NAME, or choose with "
                     f"--keep {name}=A {name}=B."
                 )
         else:
@@ -115,14 +116,22 @@ class Census:
         column = self._values(name)[included].rename(name)
         return is_target(column, self.people["label"][included], self.target)
 
-    def _refuse_recoded_classes(self, confounds: Sequence[str]) -> None:
+    def _refuse_useless(self, confounds: Sequence[str]) -> None:
+        """Refuse a confound that tells people or classes apart, as it would take all with it."""
         labels = self.people["label"][self.people["reason"] == ""]
-        for name in confounds if self.target.classes else ():
-            classes = labels.groupby(self._values(name)).nunique()
-            if (
-                1 < len(classes) <= min(MOST_CLASSES, len(labels) / FEW_IN_A_CLASS)
-                and classes.max() == 1
-            ):
+        for name in confounds:
+            values = self._values(name)
+            classes = labels.groupby(values).nunique()
+            if values.dtype != float and len(classes) > max(MOST_CLASSES, len(labels) / 2):
+                raise UsageError(
+                    f"{name} is text with {len(classes)} values in {len(labels)} people, so "
+                    "removing "
+                    "it would leave nothing to predict. Give a date as a number, such as "
+                    "days since "
+                    "the first scan, or take it out of --confounds."
+                )
+            has_few_values = 1 < len(classes) <= min(MOST_CLASSES, len(labels) / FEW_IN_A_CLASS)
+            if self.target.classes and has_few_values and classes.max() == 1:
                 raise UsageError(
                     f"Each value of {name} has only one class of {self.target.name}, so removing "
                     "it would leave nothing to predict. Take it out of --confounds."
@@ -141,8 +150,8 @@ class Census:
         }
         self.notes += [
             f"{name}: People of one sample differ in "
-            f"{' and '.join(self.tables[name].site_columns)}, so they are matched, cleaned "
-            "and scored within its values. --sample-column would test each as a new site."
+            f"{' and '.join(self.tables[name].site_columns)}, so each is compared only "
+            "with others of the same value. --sample-column would test each as a new site."
             for name in sorted(split)
         ]
         return split
@@ -231,12 +240,12 @@ class Census:
             + f" Or do without {name} in {option}."
         )
 
-    @staticmethod
-    def _refuse_mixed_units(tiv: pd.Series) -> None:
+    def _refuse_mixed_units(self, tiv: pd.Series) -> None:
         if tiv.max() > 100 * tiv.min():
+            least, most = self.people["dataset"][[tiv.idxmin(), tiv.idxmax()]]
             raise InputError(
-                f"TIV runs from {tiv.min():g} to {tiv.max():g}, so it is not in one unit. "
-                "Give every value in the column 'tiv' in millilitres, and n/a if it is unknown."
+                f"TIV runs from {tiv.min():g} (in {least}) to {tiv.max():g} (in {most}), so it is "
+                "not in one unit. Give it in millilitres in every table, and n/a if it is unknown."
             )
 
     def _name_target(self) -> tuple[str, list[str]]:
