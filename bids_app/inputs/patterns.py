@@ -39,11 +39,11 @@ class FilePattern:
         outside = Path(text).is_absolute() or ".." in Path(text).parts
         if outside or "subject" not in fields or not fields <= FIELDS.keys():
             others = ", ".join(f"{{{field}}}" for field in list(FIELDS)[1:])
+            may_be_table = option == "--feature-pattern" and not fields
             raise UsageError(
                 f"{option} {text} must be a path inside BIDS_DIR with {{subject}} in it, such "
                 f"as '{example}'. It may also hold * and {others}."
-                + " For one table of everyone, add --features table."
-                * ("{" not in text and option == "--feature-pattern")
+                + (" For one table of everyone, add --features table." if may_be_table else "")
             )
 
     def find(self, root: Path, labels: Sequence[str] = ()) -> Iterator[tuple[Path, re.Match[str]]]:

@@ -130,8 +130,7 @@ def _require(confounds: Confounds, names: list[str], strategy: Strategy) -> None
         raise InputError(
             f"--denoise {strategy.name} needs {', '.join(missing)}, which {confounds.origin} does "
             "not provide. Choose another --denoise or, if FIX cleaned the run, give --cleaned fix."
-            + " SPM's motion file must have the scan's name, as in rp_NAME.txt."
-            * (not confounds.columns)
+            + ("" if confounds.columns else " SPM's rp_NAME.txt must have the scan's name.")
         )
 
 

@@ -77,13 +77,15 @@ def _motion(image: Path, is_alone: bool) -> Path | None:
     if not is_alone:
         return None
     fsl, spm = "prefiltered_func_data_mcf.par", _only([folder], "rp_*.txt")
-    if (
-        spm
-        and not stem.endswith(spm.stem[3:])
-        and re.sub(r"\d+", "0", stem).endswith(re.sub(r"\d+", "0", spm.stem[3:]))
-    ):
-        return None  # it is of another run, whose name differs only in its number
+    if spm and _differs_in_number(stem, spm.stem.removeprefix("rp_")):
+        return None
     return spm or _only([folder], f"mc/{fsl}", fsl)
+
+
+def _differs_in_number(image: str, scan: str) -> bool:
+    """Whether an image is made from a scan that is named like this one, but is another run."""
+    unnumbered = [re.sub(r"\d+", "0", name) for name in (image, scan)]
+    return unnumbered[0].endswith(unnumbered[1]) and not image.endswith(scan)
 
 
 def _only(folders: list[Path], *patterns: str) -> Path | None:

@@ -101,9 +101,8 @@ class Census:
                 raise InputError(
                     f"The model knows {name} as {' or '.join(model.classes)}, but there is also "
                     f"{', '.join(sorted(set(found.classes) - set(model.classes)))}. Spell "
-                    "the classes as the model does, name codes with --class-names "
-                    "CODE=NAME, or choose with "
-                    f"--keep {name}=A {name}=B."
+                    "the classes as the model does, name codes with --class-names CODE=NAME, or "
+                    f"choose with --keep {name}=A {name}=B."
                 )
         else:
             target = choose_target(name, values, self._settings.target_type)
@@ -125,10 +124,8 @@ class Census:
             if values.dtype != float and len(classes) > max(MOST_CLASSES, len(labels) / 2):
                 raise UsageError(
                     f"{name} is text with {len(classes)} values in {len(labels)} people, so "
-                    "removing "
-                    "it would leave nothing to predict. Give a date as a number, such as "
-                    "days since "
-                    "the first scan, or take it out of --confounds."
+                    "removing it would leave nothing to predict. Give a date as a number, such as "
+                    "days since the first scan, or take it out of --confounds."
                 )
             has_few_values = 1 < len(classes) <= min(MOST_CLASSES, len(labels) / FEW_IN_A_CLASS)
             if self.target.classes and has_few_values and classes.max() == 1:
