@@ -1,5 +1,6 @@
 """A hash of a user's estimator that changes with its parameters and with its code."""
 
+import dis
 import hashlib
 import io
 import pickle
@@ -8,7 +9,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import lru_cache
-from modulefinder import ModuleFinder
+from itertools import takewhile
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -83,11 +84,29 @@ def _content(value: Any) -> Iterator[Any]:
 
 def _imported_files(code: CodeType) -> list[Path]:
     """List the user's files that code imports when it runs, and those that they import."""
-    folders = [str(Path(code.co_filename).parent), *sys.path]
-    finder = ModuleFinder([one for one in folders if not _is_installed(one)], excludes=["bids_app"])
-    finder.scan_code(code, finder.add_module("__main__"))
-    files = (vars(module)["__file__"] for module in finder.modules.values())
-    return sorted(map(Path, filter(None, files)))
+    found: set[Path] = set()
+    pending = [code]
+    while pending:
+        code = pending.pop()
+        pending += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+        for step in dis.get_instructions(code):
+            if step.opname == "IMPORT_NAME":
+                new = set(_files_named(step.argval, Path(code.co_filename).parent)) - found
+                pending += [compile(path.read_bytes(), path, "exec") for path in new]
+                found |= new
+    return sorted(found)
+
+
+def _files_named(module: str, here: Path) -> Iterator[Path]:
+    """Yield every file of the user's modules and packages that an import could mean."""
+    # A relative import starts in a package that holds the importing file.
+    packages = takewhile(lambda folder: (folder / "__init__.py").exists(), here.parents)
+    if not (name := module.partition(".")[0]):  # from . import something
+        yield from (path for folder in (here, *packages) for path in folder.glob("*.py"))
+        return
+    for folder in (here, *packages, *map(Path, sys.path)):
+        if not _is_installed(str(place := (folder / name).absolute())):
+            yield from (*place.parent.glob(f"{name}.py"), *place.rglob("*.py"))
 
 
 def _is_installed(path: str) -> bool:

@@ -163,15 +163,16 @@ def test_it_runs_on_dask_as_on_threads(command):
     [
         "from {name} import chosen\ndef pick(X): return X[:, chosen()]",
         "def pick(X):\n    from {name}_package.front import chosen\n    return X[:, chosen()]",
+        "def pick(X):\n    from .{name}_package import front\n    return X[:, front.chosen()]",
+        "def pick(X):\n    from . import {name}\n    return X[:, {name}.chosen()]",
     ],
-    ids=["cached", "imported late"],
+    ids=["cached", "imported late", "relative", "beside it"],
 )
 def test_a_helpers_code_is_part_of_the_fingerprint(source, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     name = "helper_of_a_model"
     (package := tmp_path / f"{name}_package").mkdir()
-    (package / "__init__.py").touch()
     (package / "front.py").write_text(f"from {name} import chosen")
     (tmp_path / "model.py").write_text(source.format(name=name))
 
