@@ -90,8 +90,9 @@ COLUMNS: dict[str, dict[str, str]] = {
         "them together.",
         "confound": "age, mean_fd, tiv, missing_fraction, or a column that was named.",
         "n": "The tested people who have a value.",
-        "n_allowed_for": "The people in whom the model's verdict allows for it: those who have "
-        "every confound that it allows for. 0 if too few have this one.",
+        "n_allowed_for": "The people in whom the model's verdict allows for it: those who also "
+        "have "
+        "the confounds that it is tested with. 0 if too few have this one.",
         "r_target": "Its rank correlation with the target within sites; of two classes, positive "
         "if {1} has more. With text or more classes it has no sign.",
         "auc": "The chance that it is higher in a {1} person than in a {0} person of the same "

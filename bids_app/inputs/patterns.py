@@ -86,6 +86,7 @@ def feature_files(root: Path, scans: ScanSelection, query: str) -> dict[Path, di
         scan_filter(scans, query, ignore=["subject"]),
         set(map(loose_label, scans.participant_label)),
     )
+    explains_task = re.search(r"task-[^_/]*\{", str(scans.feature_pattern))  # as in task-rest{run}
     files = {}
     owners: dict[tuple[str, ...], Path] = {}
     matches = [(path, match) for path, match in pattern.find(root) if not path.is_dir()]
@@ -99,7 +100,7 @@ def feature_files(root: Path, scans: ScanSelection, query: str) -> dict[Path, di
             name: value.removeprefix(f"{FIELDS[name]}-")
             for name, value in match.groupdict().items()
         }
-        if task := re.search(r"(?<![^_])task-([^\W_]+)", path.name):
+        if (task := re.search(r"(?<![^_])task-([^\W_]+)", path.name)) and not explains_task:
             entities.setdefault("task", task[1])
         if (asked and loose_label(entities["subject"]) not in asked) or not wanted(entities):
             continue

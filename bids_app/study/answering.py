@@ -12,7 +12,7 @@ from bids_app.study.evaluation import Evaluation, everyone_in
 from bids_app.study.inference.beyond import allowed_for, beyond_confounds, measured_confounds
 from bids_app.study.inference.confounding import confound_rows
 from bids_app.study.inference.intervals import above_chance
-from bids_app.study.inference.pooling import own_test, pool, pooled_row, unseen_tests
+from bids_app.study.inference.pooling import RandomEffects, own_test, pool, pooled_row, unseen_tests
 from bids_app.study.inference.subgroups import subgroup_table
 from bids_app.study.results import FEWEST_TO_QUOTE
 from bids_app.study.study import Study
@@ -28,12 +28,14 @@ def with_verdicts(
             alike[evaluation.people.index.tobytes()].append(number)
     confounds = measured_confounds(study.cohort)
     for numbers in alike.values():
-        allowed = allowed_for(confounds, tested[numbers[0]].people, study.cohort.target)
-        tails = beyond_confounds(
-            [tested[number] for number in numbers], allowed, study.settings.seed
-        )
-        for number, tail in zip(numbers, tails, strict=True):
-            tested[number] = replace(tested[number], beyond=tail)
+        own = [tested[number] for number in numbers]
+        by_table = [
+            beyond_confounds(own, allowed, study.settings.seed)
+            for allowed in allowed_for(confounds, own[0].people, study.cohort.target)
+        ]
+        for number, *tails in zip(numbers, *by_table, strict=True):
+            weakest = max(filter(None, tails), key=lambda tail: tail.p, default=None)
+            tested[number] = replace(tested[number], beyond=weakest)
         advance(len(numbers))
     return tested
 
@@ -55,14 +57,13 @@ def answers(
             allowed = allowed_for(confounds, everyone_in(tests), target)
             confounding += confound_rows(tests, confounds, allowed)
         if scored:
-            if confounds.iloc[everyone_in(scored).index].isna().any(axis=None):
-                # Each test allowed for what its own people have. The pool needs one set for all.
-                scored = [
-                    replace(test, beyond=beyond_confounds([test], allowed, study.settings.seed)[0])
-                    for test in scored
-                ]
             pooled = pool(scored, samples)
-            row |= pooled_row(scored, pooled, allowed.index)
+            row |= pooled_row(scored, pooled)
+            if confounds.iloc[everyone_in(scored).index].isna().any(axis=None):
+                # Each test allowed for what its own people have. The pool needs one rule for all.
+                row["p_beyond_confounds"] = max(
+                    _pooled_beyond(scored, pooled, table, study.settings.seed) for table in allowed
+                )
             site_rows += [
                 {**test.key, "weight": weight}
                 for test, weight in zip(scored, pooled.weights, strict=True)
@@ -86,6 +87,13 @@ def answers(
         "confounds": pd.DataFrame(confounding),
         "subgroups": stack(subgroups),
     }
+
+
+def _pooled_beyond(
+    tests: Sequence[Evaluation], pooled: RandomEffects, allowed: pd.DataFrame, seed: int
+) -> float:
+    tails = [beyond_confounds([test], allowed, seed)[0] for test in tests]
+    return pooled.p(tails, [np.isin(test.people.index, allowed.index).mean() for test in tests])
 
 
 def summary_verdicts(

@@ -157,6 +157,12 @@ def test_confounds_are_never_taken_for_time_series(root):
         load(root, "--feature-pattern", pattern)
 
 
+def test_a_run_can_be_numbered_in_its_task(root):
+    save_as(root, ["{subject}_task-rest1_ts.txt", "{subject}_task-rest2_ts.txt"] * 2)
+    cohort = load(root, "--feature-pattern", "{subject}_task-rest{run}_ts.txt")
+    assert (cohort.people.reason == "").all()
+
+
 def test_a_star_over_folders_is_noted(root):
     save_as(root, ["a/{subject}.txt", "b/{subject}.txt"] * 2)
     notes = load(root, "--feature-pattern", "*/{subject}.txt").notes

@@ -80,8 +80,21 @@ def test_motion_that_some_lack_is_tested_in_those_who_have_it(lacking, continuou
     known = 270 - len(range(270)[lacking])
     real = Answer(study(replace(world, effect=6), 0, continuous))
     assert "above chance, and more than the site, age, head motion and" in real.scores()[0]
-    assert f"in the {known} people for whom all are known" in real.scores()[0]
+    assert f"head motion is known for {known} of them" in real.scores()[0]
     assert "not ruled out" not in " ".join(real.confounds())
+
+
+@pytest.mark.parametrize("effect", [0, 6])
+def test_confounds_that_different_sites_recorded_are_each_allowed_for(effect):
+    world = World(sizes=(64, 64, 60, 60), effect=effect, confound="mean_fd", difference=1.5)
+    edges, people = replace(world, unmeasured=slice(128)).draw(0, False)
+    people["tiv"] = people.tiv.where(people.mean_fd.isna())
+    results = run_study(edges, people, **BY_SITE, **QUICK)
+    assert results.headlines.p.item() < 0.001
+    assert results.headlines.above_chance.item() == bool(effect)
+    assert (
+        "motion is known for 120 of them; head size is known for 128" in Answer(results).scores()[0]
+    )
 
 
 @pytest.mark.parametrize("known", ["few", "patients", "untested"])

@@ -177,3 +177,13 @@ def test_ids_in_another_order_are_noticed_however_they_are_spelt(respell, as_col
     assert len(run_study(table, people, **options).scores)
     with pytest.raises(InputError, match="different orders"):
         run_study(table[::-1], people, **options)
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_a_filtered_table_with_numbered_ids_is_in_order(reset):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["a", "b", "c"])
+    table = table.assign(participant_id=range(1, 61), sex=["F", "M"] * 30).query("a > -1")
+    people = table[["participant_id", "sex"]]
+    people = people.reset_index(drop=True) if reset else people
+    results = run_study(table[["b", "c"]], people, folds=2, repeats=1, confounds=[], match=[])
+    assert results.headlines.n.item() == len(table)

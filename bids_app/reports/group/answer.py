@@ -92,12 +92,7 @@ class Answer:
             allowance = (
                 f", allowing for {len(rows)} tests" if (rest["p_target"] < ALPHA).any() else ""
             )
-            sentences.append(
-                capital(
-                    f"{names} {verb} {relation} in the {rest['n'].max():,} people "
-                    f"tested{allowance}."
-                )
-            )
+            sentences.append(capital(f"{names} {verb} {relation} in those tested{allowance}."))
         allowed_for = set(rows["confound"][rows["n_allowed_for"] > 0])
         return [*sentences, *self._unknown(allowed_for)] if self.lead else []
 
@@ -274,9 +269,10 @@ class Answer:
             )
         measured, test = self.measured(row.model), p_text(row.p_beyond_confounds)
         table = self.results.tables["confounds"]
-        known = table["n_allowed_for"][(table["model"] == row.model) & table["test"].isna()].max()
-        if 0 < known < row.n:
-            test += f", in the {counted(int(known), 'person', 'people')} for whom all are known"
+        own = table[(table["model"] == row.model) & table["test"].isna()]
+        partly = own[(own["n_allowed_for"] > 0) & (own["n"] < row.n)]
+        for name, n in zip(partly["confound"].replace(CONFOUNDS), partly["n"], strict=True):
+            test += f"; {name} is known for {n:,} of them"
         if row.above_chance and not measured:
             return "That is above chance, but no confound was known."
         if row.above_chance:

@@ -50,9 +50,10 @@ def differences_in_making(makings: Mapping[str, Mapping[str, Any]]) -> list[str]
 
 
 def column_sizes(features: np.ndarray, people: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Return each sample's mean of a table's columns. It is NaN for one with negative values."""
+    """Return each sample's mean of a table's columns. It is NaN unless they hold positive sizes."""
     table = pd.DataFrame(features[people["row"]]).groupby(people["sample"].to_numpy())
-    return {str(name): row.to_numpy() for name, row in table.mean()[table.min() >= 0].iterrows()}
+    means = table.mean()[(table.min() >= 0) & (table.median() > 0)]
+    return {str(name): row.to_numpy() for name, row in means.iterrows()}
 
 
 def differences_in_units(sizes: Mapping[str, np.ndarray], columns: Sequence[str]) -> list[str]:

@@ -43,9 +43,11 @@ def small_samples(roster: pd.DataFrame, classes: tuple[str, ...]) -> list[str]:
                 "accuracy.tsv gives the share of them classified correctly."
             )
         elif 0 < counts.min() < FEW_IN_A_CLASS:
+            few = f"{sample} has only {counts.min()} labelled {counts.idxmin()}"
             notes.append(
-                f"{sample} has only {counts.min()} labelled {counts.idxmin()}, "
-                "so its scores say little."
+                f"After matching, {few}, so single samples' and compounds' scores on it say little."
+                if (roster["status"][roster["sample"] == sample] == "unmatched").any()
+                else f"{few}, so its scores say little."
             )
     return notes
 

@@ -46,20 +46,30 @@ def measured_confounds(cohort: Cohort) -> pd.DataFrame:
     ]
 
 
-def allowed_for(confounds: pd.DataFrame, people: People, target: Target) -> pd.DataFrame:
+def allowed_for(confounds: pd.DataFrame, people: People, target: Target) -> list[pd.DataFrame]:
     """Return the confounds that enough of these people have, in the rows of those who have them.
 
     Filling in the others' values would pass the confound's effect in them off as the brain's.
+    Confounds that too few have together are in several tables, and each must be gone beyond.
     """
     own = confounds.iloc[people.index]
-    needed = min(ENOUGH_SHARE * _comparable(people, target), ENOUGH_PEOPLE)
-    names, known = [], np.ones(len(own), bool)
-    for name in own.count().sort_values(ascending=False, kind="stable").index:
-        remaining = known & own[name].notna().to_numpy()
-        if remaining.all() or _comparable(people.take(remaining), target) >= max(needed, 1):
-            names.append(name)
-            known = remaining
-    return own.loc[known, own.columns.isin(names)]
+    needed = max(min(ENOUGH_SHARE * _comparable(people, target), ENOUGH_PEOPLE), 1)
+    best_known = list(own.count().sort_values(ascending=False, kind="stable").index)
+
+    def together(candidates: list[str]) -> pd.DataFrame:
+        names, known = [], np.ones(len(own), bool)
+        for name in candidates:
+            remaining = known & own[name].notna().to_numpy()
+            if remaining.all() or _comparable(people.take(remaining), target) >= needed:
+                names.append(name)
+                known = remaining
+        return own.loc[known, own.columns.isin(names)]
+
+    tables = [together(best_known)]
+    for name in best_known:
+        if not any(name in table for table in tables) and name in together([name]):
+            tables.append(together([name, *best_known]))
+    return tables
 
 
 def _comparable(people: People, target: Target) -> int:

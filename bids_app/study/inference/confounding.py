@@ -17,7 +17,7 @@ FEWEST_PEOPLE = 10
 
 
 def confound_rows(
-    tests: Sequence[Evaluation], confounds: pd.DataFrame, allowed: pd.DataFrame
+    tests: Sequence[Evaluation], confounds: pd.DataFrame, allowed: Sequence[pd.DataFrame]
 ) -> list[dict[str, Any]]:
     """Return rows for each of one model's tests, and then for them all, within sites."""
     target, outputs = tests[0].trained.target, [centred_outputs(test) for test in tests]
@@ -26,11 +26,11 @@ def confound_rows(
     groups.append(({"model": tests[0].trained.model}, everyone, np.vstack(outputs)))
     rows = []
     for key, people, own in groups:
-        in_verdict = np.isin(people.index, allowed.index).sum()
         for name, column in confounds.iloc[people.index].items():
             if (known := column.notna().to_numpy()).sum() >= FEWEST_PEOPLE:
                 found = _describe(column[known], people.take(known), own[known], target)
-                sizes = {"n": known.sum(), "n_allowed_for": in_verdict * (name in allowed)}
+                in_verdict = next((table.index for table in allowed if name in table), pd.Index([]))
+                sizes = {"n": known.sum(), "n_allowed_for": np.isin(people.index, in_verdict).sum()}
                 rows += [{**key, "confound": name, **sizes, **found}] if found else []
     return rows
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from bids_app.study.evaluation import CV, Evaluation
@@ -102,6 +101,14 @@ class RandomEffects:
         df = max(len(self.scores) - 2, FEWEST_DF)
         return self._around_mean(Spread(self.heterogeneity + self.spread.variance, df))
 
+    def p(self, tails: Sequence[Tail | None], shares: Sequence[float] | float = 1) -> float:
+        """Pool the samples' permutation tests, each of which took a share of its people."""
+        if len(tails) == 1 and tails[0]:
+            return tails[0].p
+        weights = self.weights * np.sqrt(self.variances * shares) * list(map(bool, tails))
+        z = weights @ [tail.z if tail else 0 for tail in tails] / (np.linalg.norm(weights) or 1)
+        return float(stats.norm.sf(z / np.sqrt(self.dependence)))
+
     def _inside(self, score: float) -> float:
         """Return a score's share of the range, at least one person away from its ends."""
         one = 1 / (self.df + 2)
@@ -139,19 +146,7 @@ def pool(tests: Sequence[Evaluation], samples: Sequence[str]) -> RandomEffects:
     )
 
 
-def pooled_row(
-    tests: Sequence[Evaluation], pooled: RandomEffects, with_confounds: pd.Index
-) -> dict[str, Any]:
-    """`with_confounds` are the people on whom the tests of going beyond the confounds rest."""
-
-    def p(tails: list[Tail | None], shares: Sequence[float]) -> float:
-        if len(tails) == 1 and tails[0]:
-            return tails[0].p
-        weights = pooled.weights * np.sqrt(pooled.variances * shares) * list(map(bool, tails))
-        z = weights @ [tail.z if tail else 0 for tail in tails] / (np.linalg.norm(weights) or 1)
-        return float(stats.norm.sf(z / np.sqrt(pooled.dependence)))
-
-    shares = [np.isin(test.people.index, with_confounds).mean() for test in tests]
+def pooled_row(tests: Sequence[Evaluation], pooled: RandomEffects) -> dict[str, Any]:
     beside = [{"auc": _auc(test), **test.scores.beside} for test in tests]
     return {
         "samples": len(tests),
@@ -166,8 +161,8 @@ def pooled_row(
         ),
         **dict(zip(("new_low", "new_high"), pooled.new_site(), strict=True)),
         **{name: pooled.weights @ [own[name] for own in beside] for name in beside[0]},
-        "p": p([test.tail for test in tests], [1] * len(tests)),
-        "p_beyond_confounds": p([test.beyond for test in tests], shares),
+        "p": pooled.p([test.tail for test in tests]),
+        "p_beyond_confounds": pooled.p([test.beyond for test in tests]),
     }
 
 

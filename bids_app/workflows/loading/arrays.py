@@ -95,7 +95,9 @@ def _table(
     _require_rows(len(features), len(people))
     (dataset,) = settings.datasets
     column = find_column(features.columns, dataset.table.id_column or "participant_id")
-    _require_one_order(pd.Index(features[column]) if column else features.index, ids, people.index)
+    if column or not features.index.equals(people.index):
+        own = pd.Index(features[column]) if column else features.index
+        _require_one_order(own, ids, people.index)
     columns = feature_columns(features, settings, "`features`")
     columns = in_order_of(model.space, columns) if model else columns
     values = validation.finite(features[columns].to_numpy(np.float32, na_value=np.nan))
@@ -108,11 +110,10 @@ def _require_one_order(of_features: pd.Index, *of_people: pd.Index) -> None:
         np.array([loose_label(participant_id(str(id_))) for id_ in ids])
         for ids in (of_features, *of_people)
     )
-    row_numbers = np.arange(len(own)).astype(str)
-    for ids in theirs:
+    for ids, given in zip(theirs, of_people, strict=True):
         shared = np.isin(own, ids)
         # Row numbers are no ids, and some of them overlap with any numbered ids.
-        needed = 1 if (own == row_numbers).all() or (ids == row_numbers).all() else 0.5
+        needed = 1 if _may_number_rows(of_features) or _may_number_rows(given) else 0.5
         is_shuffled = shared.mean() >= needed and (own != ids)[shared].any()
         if is_shuffled and not (own == theirs[0]).all():
             raise InputError(
@@ -120,6 +121,10 @@ def _require_one_order(of_features: pd.Index, *of_people: pd.Index) -> None:
                 "order, such as with features.loc[people.index]. If the rows already belong "
                 "together, give both the same index."
             )
+
+
+def _may_number_rows(index: pd.Index) -> bool:
+    return index.name is None and index.dtype.kind in "iu"
 
 
 def _connectomes(
