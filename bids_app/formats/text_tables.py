@@ -78,9 +78,7 @@ def read_rows(path: Path, expected: Sequence[str] = ()) -> list[Row]:
 def _refuse_swallowed_rows(path: Path, body: list[Row], separator: str, width: int) -> None:
     """Two stray quotation marks make one cell of all the rows between them."""
     for line, cells in body:
-        if any(
-            part.count(separator) == width - 1 for part in separator.join(cells).split("\n")[1:]
-        ):
+        if any(0 < cell.count("\n") * (width - 1) == cell.count(separator) for cell in cells):
             raise InputError(
                 f"{path}, line {line}, opens a quotation that takes in the rows below it. Remove "
                 "the quotation mark, or close it on that line."

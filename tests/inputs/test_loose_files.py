@@ -200,7 +200,7 @@ def test_stray_quotation_marks_swallow_no_rows(tmp_path):
     table.write_text('id\tsex\tnote\n1\tF\t"moved\n2\tM\tok\n3\tF\t5\'11"\n4\tM\tok\n')
     with pytest.raises(InputError, match="line 2, opens a quotation"):
         read_phenotypes(table)
-    table.write_text('id\tsex\tnote\n1\tF\t"moved\na lot"\n2\tM\tok\n')
+    table.write_text('note\tid\tsex\n"moved\na lot"\t1\tF\nok\t2\tM\n')
     assert list(read_phenotypes(table).sex) == ["female", "male"]
 
 
