@@ -40,6 +40,16 @@ class ModelDescription:
     def making(self) -> dict[str, str]:
         return {"denoise": ", ".join(self.denoising), **self.made_with}
 
+    @property
+    def confound_terms(self) -> list[str]:
+        """Name the confound behind each column that the model takes. Text can have several."""
+        levels = self.confound_levels
+        return [
+            name
+            for name in self.confounds
+            for _ in range(len(levels[name]) - 1 if name in levels else 1)
+        ]
+
     def check(self, space: FeatureSpace) -> None:
         """Refuse features that do not mean what the model's meant."""
         if unlike := self.space.difference(space):
@@ -50,14 +60,13 @@ class ModelDescription:
 
     def describes(self, estimator: Estimator) -> bool:
         """Whether the features, confounds, classes and parcels are as many as the model's."""
-        size, image, levels = len(self.space.parcels), self.space.image, self.confound_levels
+        size, image = len(self.space.parcels), self.space.image
         n_voxels = 0 if image is None else np.count_nonzero(image)
-        n_terms = sum(len(levels[name]) - 1 if name in levels else 1 for name in self.confounds)
         n_units = len(estimator.parcels_) if estimator.per_parcel else 1
         return (
             estimator.n_features_in_
             == (size * (size - 1) // 2 or len(self.space.columns) or n_voxels)
-            and n_terms == estimator.confound_range_.shape[1]
+            and len(self.confound_terms) == estimator.confound_range_.shape[1]
             and len(self.classes) == len(estimator.to_arrays()["classes"])
             and len(self.cv_accuracy) in (0, n_units)
             and {*self.top_units, *self.lacked_units} <= set(range(n_units))

@@ -78,12 +78,7 @@ def apply_model(study: Study, model: Estimator) -> Results:
 
 
 def _require_same_units(confounds: np.ndarray, model: Estimator) -> None:
-    levels = model.description_.confound_levels
-    names = [
-        name
-        for name in model.description_.confounds
-        for _ in range(len(levels[name]) - 1 if name in levels else 1)
-    ]
+    names = model.description_.confound_terms
     for name, values, (low, high) in zip(names, confounds.T, model.confound_range_.T, strict=True):
         usual = np.median(values)
         if min(low, usual) > 0 and not low / OTHER_UNITS < usual < high * OTHER_UNITS:
