@@ -173,9 +173,21 @@ def test_classes_that_never_share_a_site_are_refused():
         run_study(edges, people, **BY_SITE, **QUICK)
 
 
+@pytest.mark.parametrize("sites", [5, 20])
+def test_the_range_for_a_new_site_covers_it(sites):
+    rng, covered = np.random.default_rng(sites), []
+    for _ in range(400):
+        truth, sizes = expit(rng.normal(0.8, 0.25, sites + 1)), rng.integers(20, 100, sites)
+        pooled = RandomEffects(rng.binomial(sizes, truth[1:]) / sizes, 0.21 / sizes, sizes.sum(), 0)
+        low, high = pooled.new_site()
+        assert 0 <= low <= pooled.interval()[0] < pooled.mean < pooled.interval()[1] <= high <= 1
+        covered.append(low <= truth[0] <= high)
+    assert np.mean(covered) >= 0.93
+
+
 @pytest.mark.parametrize(("mean", "spread"), [(0.8, 0.25), (0.8, 0.6), (2, 0.4)])
 @pytest.mark.parametrize("sites", [3, 5, 20])
-def test_the_range_for_a_new_site_covers_it(sites, mean, spread):
+def test_the_range_holds_for_few_unlike_or_easy_sites(sites, mean, spread):
     rng, covered = np.random.default_rng(sites), []
     for _ in range(400):
         truth, sizes = expit(rng.normal(mean, spread, sites + 1)), rng.integers(20, 100, sites)
