@@ -266,3 +266,23 @@ def test_abide_has_two_duplicates_and_four_people_with_constant_parcels(real_dat
     assert np.isnan(cohort.features).any(axis=1).sum() == 4
     assert any("constant signal count as missing, in 4 of 177" in note for note in cohort.notes)
     assert cohort.people.mean_fd[0] == pytest.approx(0.1281, abs=1e-4)
+
+
+@pytest.mark.parametrize("column", ["sex", "Gender"])
+def test_codes_of_sex_are_classes_only_where_they_meet_no_others(root, column):
+    save_dataset(root, 5)
+    table = root / "participants.tsv"
+    people = pd.read_csv(table, sep="\t").drop(columns="sex")
+    people.assign(**{column: [1, 2, 2, 1, -9999]}).to_csv(table, sep="\t", index=False)
+    named = ("--target", column)
+    cohort = load(root, *named)
+    assert (cohort.target.name, cohort.target.classes) == ("sex", ("1", "2"))
+    assert list(cohort.people.label[:4]) == ["1", "2", "2", "1"]
+    assert cohort.people.reason[4] == "unknown sex" and cohort.people.sex.isna().all()
+    assert any("--sex-coding" in note for note in cohort.notes)
+
+    shutil.copy(table, save_dataset(root.parent / "other", 5, seed=100))
+    second = ("--datasets", f"other={root.parent / 'other'}")
+    for options, model in [((), None), ((*named, *second), None), (named, MODEL)]:
+        with pytest.raises(InputError, match="say which is which with --sex-coding"):
+            load(root, *options, model=model)

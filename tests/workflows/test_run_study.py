@@ -187,3 +187,18 @@ def test_a_filtered_table_with_numbered_ids_is_in_order(reset):
     people = people.reset_index(drop=True) if reset else people
     results = run_study(table[["b", "c"]], people, folds=2, repeats=1, confounds=[], match=[])
     assert results.headlines.n.item() == len(table)
+
+
+def test_a_model_of_sex_by_its_codes_predicts_but_is_not_scored_elsewhere(study, tmp_path):
+    edges, people = study
+    coded = people.assign(sex=people.sex.map({"female": 1, "male": 2}))
+    options = QUICK | {"target": "sex", "models": ["whole-brain"]}
+    by_code, by_name = run_study(edges, coded, **options), run_study(edges, people, **options)
+    assert by_code.headlines.score.item() == by_name.headlines.score.item()
+    by_code.save(tmp_path / "main")
+    model = tmp_path / "main/models/model-whole-brain_train-all.npz"
+    for table in (people, coded):
+        applied = run_study(edges, table, apply=model)
+        assert applied.headlines.empty and "not scored" in applied.record["warnings"][0]
+        predicted = applied.tables["predictions"].predicted
+        assert (predicted == coded.sex.astype(str)).mean() > 0.8

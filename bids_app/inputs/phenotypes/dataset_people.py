@@ -57,6 +57,7 @@ class DatasetPeople:
     sex_column: str | None = None
     site_columns: list[str] = field(default_factory=list)
     target_is_sex: bool = True
+    has_bare_codes: bool = False  # for sex, which are then the classes
     problems: dict[str, str] = field(default_factory=dict)  # why a column is missing throughout
     notes: list[str] = field(default_factory=list)
 
@@ -212,7 +213,13 @@ def _fill(result: DatasetPeople, table: Phenotypes, dataset: Dataset, labelled: 
             column
         )
     result.target_is_sex, result.sex_column = table.target_is_sex, table.sex_column
-    if table.target_is_sex and "label" not in result.problems:
+    result.has_bare_codes = table.has_bare_codes
+    if table.has_bare_codes:
+        result.notes.append(
+            f"Nothing says which code of {table.sex_column!r} is female, so the classes keep their "
+            "codes. --sex-coding names them, as a model needs to be scored on other datasets."
+        )
+    elif table.target_is_sex and "label" not in result.problems:
         people["other_sex"] = table.stated_sex().reindex(people.index).notna() & people.sex.isna()
     if column_key(table.sex_column or "") == "gender":
         result.notes.append(f"The column {table.sex_column!r} stands in for sex.")

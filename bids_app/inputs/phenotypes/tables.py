@@ -63,7 +63,7 @@ def read_phenotypes(
             family_column=family_column,
         )
     )
-    labels = phenotypes.labels()
+    labels = phenotypes.sex() if phenotypes.target_is_sex else phenotypes.labels()
     people = pd.DataFrame({"sex": optional(phenotypes.sex, phenotypes.ids)})
     people["age"] = phenotypes.age() if age_column else optional(phenotypes.age, phenotypes.ids)
     if target:
@@ -119,6 +119,7 @@ class Phenotypes:
         self.sex_column = self._choose_sex_column()
         target = settings.target or "sex"
         self.target_is_sex = column_key(target) in ("sex", column_key(self.sex_column or ""))
+        self.has_bare_codes = self._names_bare_codes()
 
     def has(self, column: str) -> bool:
         return find_column(self.columns, column) is not None
@@ -165,7 +166,7 @@ class Phenotypes:
 
     def labels(self) -> pd.Series:
         """Return the target, in lower case and with numbers replaced by the sidecar's Levels."""
-        if self.target_is_sex:
+        if self.target_is_sex and not self.has_bare_codes:
             return self.sex()
         if column_key(str(self.settings.target)) in (
             "age",
@@ -223,6 +224,17 @@ class Phenotypes:
         cells = self._stack(target, _cells)
         is_sex = column_key(target) in SEX_COLUMNS or coded or spells_both_sexes(cells)
         return target if is_sex else usual
+
+    def _names_bare_codes(self) -> bool:
+        """Whether the target that was named is sex, as two numbers that nothing explains."""
+        settings, column = self.settings, self.sex_column
+        if not column or column_key(settings.target or "") != column_key(column):
+            return False
+        has_levels = any(file.levels(name) for file, name in self._holders(column, ""))
+        if has_levels or settings.sex_coding or settings.class_names:
+            return False
+        values = set(self._stack(column, _cells).map(code))
+        return len(values) == 2 and all(map(is_number, values))
 
     def _ages(self) -> pd.Series:
         column = self.settings.age_column or choose_age_column(self.columns, self.where)

@@ -9,7 +9,7 @@ from bids_app.formats.text_tables import column_key
 from bids_app.inputs.phenotypes.dataset_people import DatasetPeople
 from bids_app.inputs.phenotypes.measures import MEASURES
 from bids_app.inputs.phenotypes.sex import SEXES
-from bids_app.inputs.phenotypes.values import code, numbers_or_text
+from bids_app.inputs.phenotypes.values import code, is_number, numbers_or_text
 from bids_app.learning.saving import ModelDescription
 from bids_app.settings import StudySettings
 from bids_app.study.cohort import inclusion
@@ -86,7 +86,7 @@ class Census:
 
     def _read_target(self, name: str) -> Target:
         """Decide what kind of target the included people have, and turn their labels into it."""
-        if name == SEX and self._settings.target_type != "continuous":
+        if name == SEX and self._settings.target_type != "continuous" and self._sexes_are_named():
             return recorded_target(name, SEXES)
         included = self.people[self.people["reason"] == ""]
         values = {key: set(own.dropna()) for key, own in included.groupby("dataset")["label"]}
@@ -109,6 +109,19 @@ class Census:
         self.warnings += compare_classes(values, target)
         self.people["label"] = target.parse(self.people["label"])
         return target
+
+    def _sexes_are_named(self) -> bool:
+        """1 is male in one dataset and female in the next, so bare codes never meet another's."""
+        coded = [table for table in self.tables.values() if table.has_bare_codes]
+        if coded and (self._model or len(self.tables) > 1):
+            raise InputError(coded[0].problems["sex"])
+        if self._model and any(map(is_number, self._model.classes)):
+            self.people["label"] = None
+            self.warnings.append(
+                f"The model knows sex only by the codes {' and '.join(self._model.classes)}, so it "
+                "is not scored. To score it, train it again with --sex-coding."
+            )
+        return not coded
 
     def _is_target(self, name: str) -> bool:
         included = self.people["reason"] == ""
