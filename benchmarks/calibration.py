@@ -45,6 +45,14 @@ CONFOUNDED = {
     "Head motion (d = 0.5), which one of three sites did not record": World(
         sizes=(75,) * 3, effect=2.1, confound="mean_fd", unmeasured=slice(75), options=BY_SITE
     ),
+    "The same, where two of four sites recorded head size instead": World(
+        sizes=(60,) * 4,
+        effect=2.1,
+        confound="mean_fd",
+        unmeasured=slice(120),
+        instead="tiv",
+        options=BY_SITE,
+    ),
     "Missing parcels (2 of 20, in 50% against 5%), parcelwise": World(
         effect=5.3, confound="missing", options=BY_SITE | SVM | {"parcels": ["1", "4", "12"]}
     ),

@@ -28,6 +28,7 @@ class World:
     difference: float = 0.5  # Cohen's d of that, or 2 r
     only_last: bool = False  # it differs in the last site alone
     unmeasured: slice | None = None  # the people for whom it is not in the table
+    instead: str = ""  # a measure that those people alone have
     deficit: bool = False  # people of the subgroup b show no effect
     as_table: bool = False
     options: dict[str, Any] = field(default_factory=dict)  # for `run_study`
@@ -80,6 +81,8 @@ class World:
             )
         if self.unmeasured:
             people.loc[people.index[self.unmeasured], self.confound] = np.nan
+        if self.instead:
+            people[self.instead] = people[self.instead].where(people[self.confound].isna())
         edges = np.tanh(edges / 8).astype(np.float32)
         if self.confound == "missing":
             lacks = rng.random(n) < np.where(trait > 0, 0.5, 0.05)

@@ -87,8 +87,7 @@ def test_motion_that_some_lack_is_tested_in_those_who_have_it(lacking, continuou
 @pytest.mark.parametrize("effect", [0, 6])
 def test_confounds_that_different_sites_recorded_are_each_allowed_for(effect):
     world = World(sizes=(64, 64, 60, 60), effect=effect, confound="mean_fd", difference=1.5)
-    edges, people = replace(world, unmeasured=slice(128)).draw(0, False)
-    people["tiv"] = people.tiv.where(people.mean_fd.isna())
+    edges, people = replace(world, unmeasured=slice(128), instead="tiv").draw(0, False)
     results = run_study(edges, people, **BY_SITE, **QUICK)
     assert results.headlines.p.item() < 0.001
     assert results.headlines.above_chance.item() == bool(effect)
