@@ -64,6 +64,15 @@ def pieces(name: str) -> list[str]:
     return re.split(r"(?<=[ _-])(?=.)|(?<=\w[a-z]{2})(?=[A-Z][a-z])", name)
 
 
+def phrases(text: str) -> list[str]:
+    """Split prose so that every second part is one that no line should break.
+
+    >>> phrases("See --mem-mb (p < 0.001).")
+    ['See ', '--mem-mb', ' (', 'p < 0.001', ').']
+    """
+    return re.split(r"(--[a-z-]+|\b[pr] [<=] \N{MINUS SIGN}?\d\.\d+)", text)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -71,7 +80,7 @@ def _environment() -> jinja2.Environment:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    for helper in (number, percent, listing, counted, pieces):
+    for helper in (number, percent, listing, counted, pieces, phrases):
         environment.filters[helper.__name__] = helper
     return environment
 

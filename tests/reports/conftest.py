@@ -50,10 +50,11 @@ def open_page(browser, tmp_path_factory):
     context = browser.new_context(viewport={"width": 1280, "height": 800}, offline=True)
     faults, requests = [], []
 
-    def open_(path):
+    def open_(path, width=1280):
         copy = tmp_path_factory.mktemp("alone") / "page.html"
         shutil.copy(path, copy)
         page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())

@@ -44,7 +44,7 @@ def score(test, accuracy, margin=0.05, **more):
     return {"score": accuracy, "balanced_accuracy": accuracy} | key | interval | more
 
 
-def pooled(**changes):
+def pooled(confounds=None, **changes):
     row = score(
         "B",
         0.7,
@@ -55,9 +55,8 @@ def pooled(**changes):
         p_beyond_confounds=0.002,
         above_chance=True,
     )
-    return Answer(
-        results(summary=[score("B", 0.7, weight=1)], generalization=[row | changes])
-    ).scores()[0]
+    tables = {"summary": [score("B", 0.7, weight=1)], "generalization": [row | changes]}
+    return Answer(results(**tables, confounds=confounds)).scores()[0]
 
 
 def test_the_answer_has_its_interval_and_the_range_for_a_new_site():
@@ -83,6 +82,14 @@ def test_the_answer_has_its_interval_and_the_range_for_a_new_site():
 )
 def test_the_verdict(changes, expected):
     assert expected in pooled(**changes)
+
+
+@pytest.mark.parametrize(("share", "is_named"), [(0.82, True), (0.3, False)])
+def test_a_confound_that_carries_most_of_a_prediction_is_named_in_the_answer(share, is_named):
+    key = {"model": "whole-brain", "n": 50, "n_allowed_for": 50}
+    rows = [key | {"confound": "age", "share": 0.1}, key | {"confound": "tiv", "share": share}]
+    sentence = "Still, head size accounts for most of the prediction's link with sex (82%)."
+    assert (sentence in pooled(rows)) == ("Still" in pooled(rows)) == is_named
 
 
 def test_cross_validation_says_nothing_of_a_new_site():

@@ -139,6 +139,14 @@ def test_a_figure_downloads_from_a_page_that_was_sent_on_alone(demo, open_page):
     assert download.value.path().read_text() == (demo.analysis / "figures/new-site.svg").read_text()
 
 
+def test_nothing_scrolls_sideways_in_a_narrow_window(demo, open_page):
+    page = open_page(demo.report, width=800)
+    table = page.locator("#scores-parcelwise")
+    table.evaluate("table => table.closest('details').open = true")
+    box = table.bounding_box()
+    assert box["x"] + box["width"] <= 800
+
+
 def test_a_print_keeps_every_row_and_column(demo, open_page, assert_prints_whole):
     assert_prints_whole(open_page(demo.report))
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import squareform
 
+from benchmarks.situations import World
 from bids_app import run_study
 from bids_app.cli.main import run
 from bids_app.formats.derivatives import RELMAT, RunFiles, write_relmat
@@ -81,6 +82,35 @@ def test_one_sample_and_some_parcels(one_sample, open_page, cells):
     assert "went beyond the site and age" in methods  # the sample has a site column
     assert "compound" not in page.inner_text("main")
     assert "--parcels Vis" in page.inner_text("#command")
+
+
+@pytest.mark.parametrize("movers", ["a", "z"])
+def test_the_class_that_moves_more_is_named_in_either_order(tmp_path, open_page, cells, movers):
+    edges, people = World(sizes=(150,), confound="mean_fd", difference=1.5).draw(0, False)
+    people["y"] = people.y.replace({"patient": movers, "control": "m"})
+    run_study(edges, people, target="y", models=["whole-brain"], repeats=1).save(tmp_path / "main")
+    page = open_page(tmp_path / "main/report.html")
+    (row,) = (row for row in cells(page, "#confound-rows") if row["Confound"] == "head motion")
+    assert row["Higher in"] == movers and float(row["AUC alone"]) > 0.8
+    text = page.inner_text("#confounds")
+    assert f"higher in “{movers}”, and alone has an AUC of {row['AUC alone']}" in text
+    leaning = float(row["r with the prediction"])
+    assert f"leans to “{movers}” where head motion is higher (r = {leaning:.2f})" in text
+    assert "everyone counts as one site" in text
+    figure = (tmp_path / "main/figures/new-site.svg").read_text()
+    assert "head motion alone" in figure and "age alone" not in figure  # age was matched
+
+
+def test_those_with_a_relative_at_another_site_are_counted(tmp_path, open_page):
+    edges, people = World(sizes=(40,) * 3, effect=4).draw(0, True)
+    people["family_id"] = people.index.to_series().replace({"00040": "00000", "00080": "00001"})
+    results = run_study(edges, people, target="y", sample_column="site", models=["whole-brain"])
+    results.save(tmp_path / "main")
+    page = open_page(tmp_path / "main/report.html")
+    finding = page.inner_text("#finding")
+    assert "(116 people)" in finding and "4 people were not scored" in finding
+    assert f"r = {results.headlines.score.item():.2f} within sites" in finding
+    assert "left out 4 people for that reason" in page.inner_text("#methods-text")
 
 
 @pytest.mark.parametrize("labelled", [True, False])

@@ -21,6 +21,7 @@ CONFOUNDS = {
 }
 NO_SCORES = "Predictions were made, but without labels of every class their accuracy is unknown."
 MOST_SUBGROUPS = 6
+LARGE_SHARE = 0.5  # a confound that accounts for more is named beside the verdict
 
 
 def p_text(p: float) -> str:
@@ -63,7 +64,7 @@ class Answer:
         paragraphs = [" ".join(self._in_full(rows[0])), *map(self._in_short, rows[1:])]
         if rows[0].samples and (untested := [row.model for row in rows if not row.samples]):
             paragraphs.append(
-                f"To test {listing(untested)} in the same way, add --leave-one-sample-out."
+                f"To test {listing(untested)} on unseen samples too, add --leave-one-sample-out."
             )
         return paragraphs
 
@@ -76,9 +77,7 @@ class Answer:
 
     def confounds(self) -> list[str]:
         """What goes with the target besides the brain, and what the lead model leans on."""
-        table = self.results.tables["confounds"]
-        rows = table[(table["model"] == self.lead) & table["test"].isna()].dropna(subset="p_target")
-        rows = rows.assign(name=rows["confound"].replace(CONFOUNDS)).sort_values("p_target")
+        rows = self._confounds_of(self.lead).dropna(subset="p_target").sort_values("p_target")
         linked = rows["p_target"] * len(rows) < ALPHA
         sentences = [self._linked(row, len(rows)) for row in rows[linked].itertuples()]
         if len(rest := rows[~linked]):
@@ -95,6 +94,12 @@ class Answer:
             sentences.append(capital(f"{names} {verb} {relation} in those tested{allowance}."))
         allowed_for = set(rows["confound"][rows["n_allowed_for"] > 0])
         return [*sentences, *self._unknown(allowed_for)] if self.lead else []
+
+    def _confounds_of(self, model: str | None) -> pd.DataFrame:
+        """A model's rows for all its tests together, with each confound's `name` in words."""
+        table = self.results.tables["confounds"]
+        rows = table[(table["model"] == model) & table["test"].isna()]
+        return rows.assign(name=rows["confound"].replace(CONFOUNDS))
 
     def _unknown(self, allowed_for: set[str]) -> Iterator[str]:
         """Name the usual confound if nobody has it, and any that too few have."""
@@ -117,13 +122,13 @@ class Answer:
                 (curve["source"] == last["source"]) & (curve["n"] <= 0.7 * last["n"])
             ].max()
             verdict = (
-                "The score is still rising, so more people should help"
+                "The curve is still rising, so more people should help"
                 if last["rise_low"] > 0
                 else "It is not clear that more people would help"
             )
             sentences.append(
-                f"{verdict}: from {before:,} to {last['n']:,} training people, it changed by "
-                f"{self._change(last, 'rise')}."
+                f"{verdict}: from {before:,} to {last['n']:,} training people, the score changed "
+                f"by {self._change(last, 'rise')}."
             )
         if len(gaps := curve.dropna(subset="variety_low")):
             last = gaps.iloc[-1]
@@ -182,11 +187,13 @@ class Answer:
             details.append(f"AUC {row.auc:.2f}")
         if not target.classes:
             details.append(f"mean absolute error {row.mae:.3g}")
+        # Over people of all sites together, r can be far higher or lower.
+        within = " within sites" if self.has_sites and not target.classes else ""
         yield (
             f"{capital(self._where(row))}, {self._subject(row)} predicted {target.name} with "
-            f"{metric.named(row.score)} ({'; '.join(filter(None, details))})."
+            f"{metric.named(row.score)}{within} ({'; '.join(filter(None, details))})."
         )
-        yield self._verdict(row) + self._despite_interval(row)
+        yield self._verdict(row) + self._reservations(row)
         if results.record["design"] == "apply":
             yield "That holds only if it was trained on none of these people."
         if pd.notna(row.new_low):
@@ -225,7 +232,7 @@ class Answer:
         score = self.metric.text(row.score) + (f" ({interval})" if interval else "")
         return (
             f"{capital(self._subject(row))} reached {score} {self._where(row)}. That is "
-            f"{verdict}.{self._despite_interval(row)}{new}"
+            f"{verdict}.{self._reservations(row)}{new}"
         )
 
     def _subject(self, row: Any) -> str:
@@ -240,7 +247,7 @@ class Answer:
         people = counted(row.n, "person", "people")
         if not row.samples:
             if row.test != CV:
-                return f"in {people} held out from its own data"
+                return f"in {people} held out from training"
             train = "a compound of the samples" if row.train == "compound" else row.train
             return f"in cross-validation within {train} ({people})"
         samples = row.test if row.samples == 1 else counted(row.samples, "sample")
@@ -268,10 +275,9 @@ class Answer:
                 "That is above chance." if row.above_chance else "That is not clearly above chance."
             )
         measured, test = self.measured(row.model), p_text(row.p_beyond_confounds)
-        table = self.results.tables["confounds"]
-        own = table[(table["model"] == row.model) & table["test"].isna()]
+        own = self._confounds_of(row.model)
         partly = own[(own["n_allowed_for"] > 0) & (own["n"] < row.n)]
-        for name, n in zip(partly["confound"].replace(CONFOUNDS), partly["n"], strict=True):
+        for name, n in zip(partly["name"], partly["n"], strict=True):
             test += f"; {name} is known for {n:,} of them"
         if row.above_chance and not measured:
             return "That is above chance, but no confound was known."
@@ -289,9 +295,22 @@ class Answer:
     def _beats_shuffling(self, row: Any) -> bool:
         return row.ci_low > self.results.target.chance if pd.isna(row.p) else 2 * row.p < ALPHA
 
+    def _reservations(self, row: Any) -> str:
+        """Say what a verdict of "above chance" would otherwise hide."""
+        return self._despite_interval(row) + self._despite_confound(row) if row.above_chance else ""
+
+    def _despite_confound(self, row: Any) -> str:
+        large = self._confounds_of(row.model).query(f"share > {LARGE_SHARE}")
+        if large.empty:
+            return ""
+        most = large.loc[large["share"].idxmax()]
+        return (
+            f" Still, {most['name']} accounts for most of the prediction's link with "
+            f"{self.results.target.name} ({most['share']:.0%})."
+        )
+
     def _despite_interval(self, row: Any) -> str:
-        """Explain a verdict whose interval includes chance."""
-        if not (row.above_chance and row.ci_low <= self.results.target.chance):
+        if not row.ci_low <= self.results.target.chance:
             return ""
         if row.samples > 1:
             return (
@@ -316,15 +335,21 @@ class Answer:
             )
         leaning = "does not clearly follow it"
         if row.p_prediction * tests < ALPHA:
-            leaning = (
-                f"follows it (r = {number(row.r_prediction)} among people alike in {target.name})"
-            )
+            alike = "of one class" if target.classes else f"alike in {target.name}"
+            leaning = f"follows it (r = {number(row.r_prediction)} among people {alike})"
+            if target.is_binary and pd.notna(row.auc):
+                # The sign of r depends on the order of the classes, which a reader cannot know.
+                leaning = (
+                    f"follows it: among people {alike}, it leans to "
+                    f"“{target.classes[int(row.r_prediction > 0)]}” where {row.name} is higher "
+                    f"(r = {abs(row.r_prediction):.2f})"
+                )
         share = (
-            f", and it accounts for {row.share:.0%} of the prediction's link with {target.name}"
+            f" {capital(row.name)} accounts for {row.share:.0%} of its link with {target.name}."
             if pd.notna(row.share) and self._beats_shuffling(self.results.headlines.iloc[0])
             else ""
         )
-        return f"{capital(row.name)} {link}. The {row.model} prediction {leaning}{share}."
+        return f"{capital(row.name)} {link}. The {row.model} prediction {leaning}.{share}"
 
     def _change(self, row: pd.Series, name: str) -> str:
         return self.metric.change(row[name], row[f"{name}_low"], row[f"{name}_high"])

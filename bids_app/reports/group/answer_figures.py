@@ -21,6 +21,7 @@ from bids_app.reports.drawing.figures import (
 )
 from bids_app.reports.group.layout import CV, Layout
 from bids_app.reports.page import counted
+from bids_app.study.inference.baselines import ALWAYS_TRIED
 from bids_app.study.results import FEWEST_TO_QUOTE
 
 PLOT_WIDTH, COUNT_WIDTH, NAME_WIDTH = 230, 52, 190
@@ -140,8 +141,10 @@ def _lines(results: Layout) -> list[Line]:
         lines.append(Line(f"{_model(row)}, on {where}"))
         if number == 0 or len(tests) <= 2:
             quoted = tests[tests["n"] >= FEWEST_TO_QUOTE]
+            # Weights compare only within one model, so only the first model's size the squares.
             lines += [
-                Line.of(test.title, "sample", test, test.weight) for test in quoted.itertuples()
+                Line.of(test.title, "sample", test, 0 if number else test.weight)
+                for test in quoted.itertuples()
             ]
             if len(few := tests.drop(quoted.index)):
                 lines.append(
@@ -168,11 +171,15 @@ def _lines(results: Layout) -> list[Line]:
         lines.append(
             Line(f"{'Held out from' if test != CV else 'Cross-validation within'} {train}")
         )
-        lines += [
-            Line.of(row.model, "sample", row) for row in own[own["test"] == test].itertuples()
-        ]
+        rows = results.in_answer_order(own[own["test"] == test])
+        lines += [Line.of(row.model, "sample", row) for row in rows.itertuples()]
         baselines = results.baselines
         baselines = baselines[(baselines["train"] == train) & (baselines["test"] == test)]
+        if test == CV:
+            # In matched people, a fold leans against the others, and so scores under chance.
+            match = results.record["settings"]["match"] or ()
+            matched = [ALWAYS_TRIED.get(name, name) for name in match]
+            baselines = baselines[~baselines["baseline"].isin(matched)]
         lines += [Line.of(f"{row.name} alone", "plain", row) for row in baselines.itertuples()]
     return lines
 

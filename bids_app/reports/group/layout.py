@@ -107,6 +107,16 @@ class Layout:
             if len(scores := self.scores[self.scores["model"] == name])
         ]
 
+    def in_answer_order(self, table: pd.DataFrame) -> pd.DataFrame:
+        ranks = {model.name: rank for rank, model in enumerate(self.models)}
+        return table.sort_values("model", key=lambda names: names.map(ranks), kind="stable")
+
+    @cached_property
+    def untested(self) -> int:
+        """Count those left out of the lead model's unseen samples, as a relative trained it."""
+        lead = self.scores[self.scores["model"].isin(self.headlines["model"][:1])]
+        return int(lead.dropna(subset="weight")["n_related"].sum())
+
     def by_parcel(self, table: str, column: str, model: ModelScores) -> pd.DataFrame:
         """Return a row for each parcel of the atlas and a column for each (train, test)."""
         rows = self.of(table, model)

@@ -54,7 +54,6 @@ def write_group_report(found: Results, folder: Path) -> None:
             tables=results.tables,
             answer=Answer(found),
             compound_sentences=compound_sentences(results),
-            confound_names=CONFOUNDS,
             atlas_data=partial(explorer.atlas_data, results),
             notes=[people.anonymous(note) for note in record["notes"]],
             command=shlex.join(record["command"]),
@@ -76,7 +75,7 @@ def write_group_report(found: Results, folder: Path) -> None:
 
 
 class StudyView:
-    """The figures that belong to no one model. Each is saved as the template asks for it."""
+    """The parts that belong to no one model. A figure is saved as the template asks for it."""
 
     def __init__(self, results: Layout, gallery: Gallery) -> None:
         self._results, self._gallery = results, gallery
@@ -86,6 +85,21 @@ class StudyView:
 
     def learning_curve(self) -> list[Picture]:
         return self._gallery.add("learning-curve", answer_figures.learning_curve(self._results))
+
+    def confound_rows(self) -> pd.DataFrame:
+        """With two classes, each row is turned towards the one that has more of the confound."""
+        table, target = self._results.tables["confounds"], self._results.target
+        rows = self._results.in_answer_order(table[table["test"].isna()])
+        rows = rows.replace({"confound": CONFOUNDS})
+        if not target.is_binary:
+            return rows
+        in_first = rows["auc"] < 0.5
+        higher = in_first.map({True: target.classes[0], False: target.classes[1]})
+        return rows.assign(
+            higher=higher.where(rows["auc"].notna()),
+            auc=rows["auc"].mask(in_first, 1 - rows["auc"]),
+            r_prediction=rows["r_prediction"].mask(in_first, -rows["r_prediction"]),
+        )
 
     def baselines(self) -> list[Picture]:
         scores = self._results.baselines
