@@ -202,3 +202,12 @@ def test_a_model_of_sex_by_its_codes_predicts_but_is_not_scored_elsewhere(study,
         assert applied.headlines.empty and "not scored" in applied.record["warnings"][0]
         predicted = applied.tables["predictions"].predicted
         assert (predicted == coded.sex.astype(str)).mean() > 0.8
+
+
+def test_a_sample_that_matching_made_too_small_is_not_said_to_be_that_small(study):
+    edges, people = study
+    women = people.index[(people.site == "X") & (people.sex == "female")]
+    people = people.assign(sex=people.sex.mask(people.index.isin(women[2:]), "male"))
+    notes = run_study(edges, people, models=["whole-brain"], **QUICK).record["notes"]
+    (note,) = (note for note in notes if "trained on X alone" in note)
+    assert note.endswith("and it has 2 after matching.")

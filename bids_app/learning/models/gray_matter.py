@@ -159,8 +159,9 @@ class GrayMatterSVC(WholeGramSVC):
             f"{C_RANGE[0]:g} to {C_RANGE[1]:g}."
         )
         return (
-            "The maps were projected on all their principal components and classified by a support "
-            f"vector machine (Flint et al., 2020). {describe(self.grid) if self.grid else search} "
+            "The gray-matter model projected the maps on all their principal components, and "
+            "classified them with a support vector machine (Flint et al., 2020). "
+            f"{describe(self.grid) if self.grid else search} "
             f"The criterion was ROC AUC in {split.folds.final.max() + 1}-fold cross-validation."
         )
 

@@ -68,7 +68,8 @@ class Plan:
         fewest = (
             min(settings.folds, settings.inner_folds) if kind == "leave-one-out" else settings.folds
         )
-        if shortfall := self.shortfall(people, fewest):
+        is_matched = settings.match and (settings.match_everywhere or not remove_sample)
+        if shortfall := self.shortfall(people, fewest, " after matching" if is_matched else ""):
             alone = " alone" if kind == "single" else ""
             self.notes.append(f"No model was trained on {name}{alone}: {shortfall}.")
             return
@@ -117,7 +118,7 @@ class Plan:
         dropped = self.roster.index.isin(used) & (self.roster["status"] == "excluded")
         self.roster.loc[dropped, "status"] = "unmatched"
 
-    def shortfall(self, people: pd.Index, folds: int) -> str:
+    def shortfall(self, people: pd.Index, folds: int, when: str = "") -> str:
         """Say why these people cannot fill so many folds, if they cannot."""
         target, labels, families = (
             self.cohort.target,
@@ -140,7 +141,7 @@ class Plan:
             )
         unit = "people" if len(set(families)) == len(families) else "families"
         unit += f" labelled {target.classes[np.argmin(counts)]}" if target.classes else ""
-        return f"--folds needs {needed} {unit}, and it has {min(counts)}"
+        return f"--folds needs {needed} {unit}, and it has {min(counts)}{when}"
 
     def _refuse_classes_apart(self) -> None:
         target, labels = self.cohort.target, self.cohort.labels(self.everyone)
