@@ -345,7 +345,8 @@ class Answer:
                     f"(r = {abs(row.r_prediction):.2f})"
                 )
         share = (
-            f" {capital(row.name)} accounts for {row.share:.0%} of its link with {target.name}."
+            f" {capital(row.name)} accounts for {row.share:.0%} of the prediction's link with "
+            f"{target.name}."
             if pd.notna(row.share) and self._beats_shuffling(self.results.headlines.iloc[0])
             else ""
         )
