@@ -1,17 +1,35 @@
 ARG BASE_IMAGE=debian:bookworm-slim
 
-FROM ${BASE_IMAGE} AS interpreter
+FROM ${BASE_IMAGE} AS base
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates python3 \
+    && apt-get install -y --no-install-recommends ca-certificates \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+
+
+# Debian has no Python 3.14, so it comes from conda-forge. Debian's own only runs the installer,
+# which trusts the certificates that pip does.
+FROM base AS installer
+COPY .python-version scripts/install_python.py /source/
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends python3-venv \
+    && python3 -m venv /opt/installer \
+    && /opt/installer/bin/pip install --no-cache-dir py-rattler \
+    && SSL_CERT_FILE=${PIP_CERT:-/etc/ssl/certs/ca-certificates.crt} /opt/installer/bin/python \
+        /source/install_python.py "$(cat /source/.python-version)" /opt/python \
+    && cd /opt/python \
+    && rm -r include share/man share/terminfo ./*-conda-linux-gnu lib/libpython* lib/*tcl* lib/*tk* \
+        lib/python3.*/idlelib \
+    && bin/python -m compileall -qq -f --invalidation-mode unchecked-hash lib
+
+
+FROM base AS interpreter
+COPY --from=installer /opt/python /opt/python
 
 
 # pip and the build backend live in /opt/tools, which the final image does not get.
 FROM interpreter AS dependencies
-ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends python3-venv \
-    && python3 -m venv /opt/tools \
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PATH=/opt/python/bin:$PATH
+RUN python3 -m venv /opt/tools \
     && /opt/tools/bin/pip install --upgrade pip hatchling \
     && python3 -m venv --without-pip /opt/parcelwise
 COPY requirements/container.txt /source/

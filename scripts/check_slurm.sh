@@ -5,7 +5,7 @@
 #   scripts/check_slurm.sh SCRATCH_DIR ATLAS_DIR
 #
 # Run it as root after check_container.sh, whose image it finds in SCRATCH_DIR. It needs Debian's
-# slurmctld, slurmd, slurm-client, munge and python3-venv besides. The jobs run as `nobody`, who
+# slurmctld, slurmd, slurm-client and munge besides. The jobs run as `nobody`, who
 # must be able to read the project.
 set -euo pipefail
 # shellcheck source=scripts/checks.sh
@@ -74,7 +74,7 @@ install -d -o nobody "$runs" "$runs/home"
 cd "$runs" # Slurm's logs go here
 
 step "Installing parcelwise outside the image"
-[[ -d $scratch/venv ]] || /usr/bin/python3 -m venv "$scratch/venv"
+[[ -d $scratch/venv ]] || "$image/opt/python/bin/python" -m venv "$scratch/venv"
 PATH=$scratch/venv/bin:$PATH
 pip install --quiet --no-compile "${project}[dask]" --constraint "$project/requirements/container.txt"
 
