@@ -26,7 +26,7 @@ MODELS = {
 }
 
 
-def resolve(entry: str) -> "Any":
+def resolve(entry: str) -> Any:
     """Import what an entry names."""
     module, _, name = entry.partition(":")
     return getattr(import_module(f"bids_app.{module}"), name)

@@ -1,7 +1,5 @@
 """The argument parser that all our commands use, and its checked number types."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

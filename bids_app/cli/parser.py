@@ -1,7 +1,5 @@
 """Every option of `parcelwise`. An option that is not given is None."""
 
-from __future__ import annotations
-
 import argparse
 
 from bids_app import __version__, defaults

@@ -137,7 +137,7 @@ def _own_description(path: Path) -> dict[str, Any]:
         description = json.loads(path.read_bytes())
         if description["GeneratedBy"][0]["Name"] == "parcelwise":
             return description
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         pass
     raise CannotCreate(
         f"{path} describes a dataset that parcelwise did not write. "

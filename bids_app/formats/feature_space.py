@@ -32,13 +32,13 @@ class FeatureSpace:
         """The `FeatureKind`, which knows how to compare, draw and name this space."""
         return resolve(FEATURE_KINDS[self.kind])
 
-    def difference(self, other: "FeatureSpace") -> str | None:
+    def difference(self, other: FeatureSpace) -> str | None:
         """Say why two datasets' or models' features cannot be compared, if they cannot."""
         if self.kind != other.kind:
             return f"one has {self.kind} features and the other {other.kind} features"
         return self.rules.difference(self, other)
 
-    def shares_grid(self, other: "FeatureSpace") -> bool:
+    def shares_grid(self, other: FeatureSpace) -> bool:
         if self.image is None or other.image is None or self.affine is None or other.affine is None:
             return self.image is other.image
         return self.image.shape == other.image.shape and np.allclose(

@@ -35,7 +35,7 @@ class NumberTable:
     values: np.ndarray
 
     @property
-    def transposed(self) -> "NumberTable":
+    def transposed(self) -> NumberTable:
         return NumberTable(self.rows or numbered(len(self.values)), self.columns, self.values.T)
 
 

@@ -55,7 +55,7 @@ def _is_held(mark: Path) -> bool:
     try:
         with FileLock(mark, timeout=0):
             return False
-    except (Timeout, PermissionError):  # another user's run may be alive
+    except Timeout, PermissionError:  # another user's run may be alive
         return True
 
 

@@ -24,8 +24,8 @@ def centre(block: np.ndarray) -> np.ndarray:
     """Subtract the columns' means in place, with 0 for a missing value, and return the means."""
     sums = block.sum(axis=0, dtype=np.float64)
     if len(block) > 1 and not np.isnan(sums).any():
-        block -= (means := (sums / len(block)).astype(np.float32))
-        return means
+        block -= (complete := (sums / len(block)).astype(np.float32))
+        return complete
     missing = np.isnan(block)
     block[missing] = 0
     known = len(block) - missing.sum(axis=0)
@@ -64,7 +64,7 @@ class Cleaning:
     confound_means: np.ndarray  # (confounds,)
 
     @classmethod
-    def fit(cls, features: np.ndarray, training: Split, columns: np.ndarray) -> "Cleaning":
+    def fit(cls, features: np.ndarray, training: Split, columns: np.ndarray) -> Cleaning:
         """Estimate it a few columns at a time, so that the training set is never copied."""
         confounds = np.array(training.confounds, dtype=np.float64, order="C")
         basis, transform = confound_basis(confounds, len(confounds), False)
@@ -91,7 +91,7 @@ class Cleaning:
             block -= offset[:, None] * slope
         return block
 
-    def of_first(self, n_confounds: int) -> "Cleaning":
+    def of_first(self, n_confounds: int) -> Cleaning:
         """Forget the later confounds, as if new people always had their training means."""
         return replace(
             self,
@@ -103,7 +103,7 @@ class Cleaning:
         return dict(vars(self))
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Cleaning":
+    def from_arrays(cls, arrays: Arrays) -> Cleaning:
         n_features, n_confounds = int(arrays["n_features"]), arrays["confound_range"].shape[1]
         columns = stored(arrays, "columns", None, below=n_features)
         means = stored_means(arrays, len(columns))

@@ -42,7 +42,7 @@ class Estimator(Model, ABC):
         """Cross-validate on `training.folds`, fit the final model and call `_record_fit`."""
 
     @classmethod
-    def variant(cls, has_classes: bool) -> type["Estimator"]:
+    def variant(cls, has_classes: bool) -> type[Estimator]:
         """Return the class that serves this kind of target."""
         return cls
 

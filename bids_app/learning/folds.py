@@ -65,7 +65,7 @@ class _Families:
     @classmethod
     def of(
         cls, labels: np.ndarray, groups: np.ndarray | None, strata: np.ndarray | None
-    ) -> "_Families":
+    ) -> _Families:
         family = np.arange(len(labels)) if groups is None else _codes(groups)
         stratum = np.zeros(len(labels), dtype=int) if strata is None else _codes(strata)
         n_classes = labels.max(initial=0) + 1

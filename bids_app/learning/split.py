@@ -49,7 +49,7 @@ class People:
         return cls(index=rows, rows=rows, confounds=confounds, **usual | known)
 
     @staticmethod
-    def joined(groups: "list[People]") -> "People":
+    def joined(groups: list[People]) -> People:
         names = [item.name for item in fields(People)]
         return People(
             **{name: np.concatenate([getattr(g, name) for g in groups]) for name in names}
@@ -58,7 +58,7 @@ class People:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, chosen: np.ndarray | slice) -> "People":
+    def take(self, chosen: np.ndarray | slice) -> People:
         return People(**{item.name: getattr(self, item.name)[chosen] for item in fields(People)})
 
 
@@ -77,7 +77,7 @@ class Split(People):
     n_site_terms: int = 0
     # The split that also has the sample which this one leaves out. It and all such `parts` have
     # one `shared`, which lists them, and in which a model can keep what serves them all.
-    whole: "Split | None" = None
+    whole: Split | None = None
     shared: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -90,11 +90,11 @@ class Split(People):
         return np.unique(self.sites, return_inverse=True)[1] if self.n_site_terms else 0 * self.rows
 
     @property
-    def alone(self) -> "Split":
+    def alone(self) -> Split:
         """The split without its ties to others, which a task has no use for."""
         return replace(self, whole=None, shared={})
 
-    def outer_fold(self, number: int) -> "Split":
+    def outer_fold(self, number: int) -> Split:
         """Return the split that holds out one fold, counted through all repeats, as its test."""
         inner = self.folds.inner.reshape(-1, len(self))[number]
         folds, tests = FoldPlan.search_only(inner[inner >= 0]), {"fold": self.take(inner < 0)}

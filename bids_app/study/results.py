@@ -49,7 +49,7 @@ class Results:
         save_results(self, Path(folder).absolute())
 
     @staticmethod
-    def load(folder: str | os.PathLike[str]) -> "Results":
+    def load(folder: str | os.PathLike[str]) -> Results:
         """Read a folder that `save` or any release of the command wrote."""
         from bids_app.workflows.saving import load_results
 
@@ -109,7 +109,8 @@ class Results:
         """The comparisons. `decisive` marks an unseen sample met by its largest compound."""
         table = self.tables["comparisons"]
         kinds = table["train"].map(self.kind)
-        decisive = map(is_decisive, kinds, table["test"].isin(self.record["external"]))
+        is_external = table["test"].isin(self.record["external"])
+        decisive = map(is_decisive, kinds, is_external, strict=True)
         return table.assign(
             kind=kinds, decisive=np.fromiter(decisive, bool), unseen=table["unseen"].eq(True)
         )

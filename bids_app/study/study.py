@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from bids_app.errors import UsageError
 from bids_app.learning.estimator import Estimator, is_users_subclass
@@ -14,7 +14,6 @@ from bids_app.settings import StudySettings
 from bids_app.study.cohort.cohort import Cohort
 from bids_app.targets.target import Target
 
-Settings = TypeVar("Settings", bound=StudySettings)
 MATCH = {"cross-sample": ("age",), "holdout": ()}
 
 
@@ -50,7 +49,7 @@ class Study:
         return model
 
 
-def with_defaults(
+def with_defaults[Settings: StudySettings](
     settings: Settings, training_samples: int, target: Target, is_target: Callable[[str], bool]
 ) -> Settings:
     """Fill in the design, the confounds, the matching and the models, as the kind's paper did."""

@@ -104,7 +104,7 @@ class Target(ABC):
         """Return the (..., columns, people) that least squares is fitted to."""
 
     @abstractmethod
-    def readout(self, means: np.ndarray, cross: np.ndarray, spread: np.ndarray) -> "Readout":
+    def readout(self, means: np.ndarray, cross: np.ndarray, spread: np.ndarray) -> Readout:
         """Say how centred least-squares fits of the design's columns become outputs.
 
         Each argument is (..., columns): a column's mean, its covariance with its fit in people

@@ -50,7 +50,7 @@ def _refuse_to_replace_other_work(folder: Path, settings: GroupSettings) -> None
     try:
         record = read_record(folder)
         applied, kind = record["design"] == "apply", record["features"]["kind"]
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+    except FileNotFoundError, ValueError, LookupError, TypeError:
         return
     if not applied and (settings.apply or kind != settings.features):
         raise CannotCreate(

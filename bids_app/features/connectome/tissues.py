@@ -57,7 +57,7 @@ def template_masks() -> dict[str, _Mask]:
     white, affine = _template("wm")
     # Inside this box, whatever is neither gray nor white is CSF.
     low, high = apply_affine(np.linalg.inv(affine), _VENTRICLE_BOX_MM).astype(int)
-    box = tuple(map(slice, low, high))
+    box = tuple(map(slice, low, high, strict=True))
     fluid = np.zeros(white.shape, bool)
     fluid[box] = 1 - gray[box] - white[box] > 0.7
     pieces, _ = ndimage.label(_erode(fluid, affine, TEMPLATE_EROSION_MM["csf"])[box])

@@ -90,7 +90,7 @@ def stated_repetition_time(sidecar: Path) -> float | None:
     """Return the RepetitionTime of a sidecar, if it can be read."""
     try:
         return _seconds(float(json.loads(sidecar.read_bytes())["RepetitionTime"]))
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return None
 
 

@@ -39,7 +39,7 @@ class Record:
     sources: Mapping[str, Checksum | None]  # by relative path; 0.1.0 kept no checksums
 
     @classmethod
-    def of(cls, sidecar: Mapping[str, Any]) -> "Record | None":
+    def of(cls, sidecar: Mapping[str, Any]) -> Record | None:
         uris = [str(uri) for uri in sidecar.get("Sources", ()) if str(uri).count(":") >= 2]
         checksums = sidecar.get(SOURCE_CHECKSUMS, {})
         sources = {uri.split(":", 2)[2]: checksums.get(uri) for uri in uris}

@@ -34,7 +34,7 @@ class PhenotypeFile:
     def column(self, name: str) -> str | None:
         return find_column(self.cells.columns, name)
 
-    def without_missing_codes(self, column: str, *, is_id: bool) -> "PhenotypeFile":
+    def without_missing_codes(self, column: str, *, is_id: bool) -> PhenotypeFile:
         """Return the file with the column's codes for "unknown" left empty."""
         cells = self.cells[column]
         codes = missing_codes(cells.dropna().unique(), self.levels(column), is_id=is_id)

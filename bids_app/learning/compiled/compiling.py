@@ -3,13 +3,11 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import binding
 from numba.core.codegen import get_host_cpu_features
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -24,7 +22,7 @@ _CPU = binding.get_host_cpu_name() + get_host_cpu_features()
 _CHECKSUM = zlib.crc32(b"".join(_compiled_sources()) + _CPU.encode())
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, and keep the result on disk if numba finds a folder to write to."""
     # numba's cache overlooks changes in callees' files, and unlike CPUs that share a folder race
     # for its file names. A checksum in the name settles both.

@@ -31,7 +31,7 @@ class Form(ABC):
     def __init__(self, matrix: np.ndarray) -> None:
         self.matrix = matrix
 
-    def subset(self, people: np.ndarray) -> "Form":
+    def subset(self, people: np.ndarray) -> Form:
         return type(self)(self.matrix[np.ix_(people, people)])
 
     def fitted(self, solutions: np.ndarray) -> np.ndarray:

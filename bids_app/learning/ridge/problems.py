@@ -61,7 +61,7 @@ class Fits:
     @classmethod
     def of(
         cls, confounds: np.ndarray, design: np.ndarray, trains: np.ndarray, extrapolate: bool
-    ) -> "Fits":
+    ) -> Fits:
         n_terms, size = 1 + confounds.shape[1], trains.sum(axis=1)
         terms = np.empty((len(trains), n_terms, len(confounds)))
         transform = np.empty((len(trains), n_terms, n_terms))
@@ -77,7 +77,7 @@ class Fits:
     def __len__(self) -> int:
         return len(self.trains)
 
-    def __getitem__(self, some: slice) -> "Fits":
+    def __getitem__(self, some: slice) -> Fits:
         return Fits(*(getattr(self, item.name)[some] for item in fields(self)))
 
     @cached_property
@@ -121,7 +121,7 @@ class Problems:
         subsets: Sequence[np.ndarray],
         extrapolate: bool,
         labels: np.ndarray | None = None,
-    ) -> "Problems":
+    ) -> Problems:
         """The first fit is on everyone, and then one on each of the masks `subsets`."""
         design = split.target.design(split.labels if labels is None else labels)
         design, trains = (
@@ -138,8 +138,8 @@ class Problems:
         return cls(fits, first, Fits.of(*own, extrapolate))
 
     @classmethod
-    def nested(cls, split: Split, extrapolate: bool) -> "Problems":
+    def nested(cls, split: Split, extrapolate: bool) -> Problems:
         return cls.of(split, list(split.folds.inner.reshape(-1, len(split)) >= 0), extrapolate)
 
-    def only(self, fit: int) -> "Problems":
+    def only(self, fit: int) -> Problems:
         return Problems(self.fits[fit : fit + 1], self.unrelated, self.searches[fit : fit + 1])

@@ -35,7 +35,7 @@ class Cell:
     width: float
     height: float
 
-    def inset(self, left: float, top: float, right: float, bottom: float) -> "Cell":
+    def inset(self, left: float, top: float, right: float, bottom: float) -> Cell:
         width, height = self.width - left - right, self.height - top - bottom
         return Cell(self.axes, self.left + left, self.top + top, width, height)
 

@@ -39,7 +39,7 @@ class Line:
     weight: float = 0.0
 
     @classmethod
-    def of(cls, name: str, style: str, row: Any, weight: float = 0) -> "Line":
+    def of(cls, name: str, style: str, row: Any, weight: float = 0) -> Line:
         return cls(name, style, row.n, row.score, row.ci_low, row.ci_high, weight)
 
 

@@ -21,7 +21,7 @@ class Tail:
     z: float  # in their standard deviations, from which samples are pooled
 
     @classmethod
-    def of(cls, values: np.ndarray, variance_factor: float = 1) -> "Tail":
+    def of(cls, values: np.ndarray, variance_factor: float = 1) -> Tail:
         """The first of `values` is the observed, which varies so many times as much as the rest."""
         deviations = values - values.mean()
         observed, spread = deviations[0] / variance_factor**0.5, deviations.std()

@@ -149,5 +149,5 @@ def _stored(path: Path) -> Arrays | None:
     try:
         with path.open("rb") as file, np.load(file) as archive:
             return dict(archive)
-    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+    except FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile:
         return None  # not done yet, or cut by a power failure

@@ -11,13 +11,13 @@ from bids_app.formats.models import damaged
 from bids_app.inputs.phenotypes.sex import SEXES
 from bids_app.learning.estimator import Estimator
 from bids_app.learning.saving import ModelDescription, load_model
-from bids_app.settings import GroupSettings
+from bids_app.settings import GroupSettings, StudySettings
 from bids_app.study.cohort.comparability import SEX
-from bids_app.study.study import Settings, Study
+from bids_app.study.study import Study
 from bids_app.workflows.execution.memory import require_memory
 
 
-def load_for_model(
+def load_for_model[Settings: StudySettings](
     settings: Settings, load: Callable[[Settings, ModelDescription], Study]
 ) -> Study:
     path = Path(str(settings.apply))
@@ -55,7 +55,7 @@ def _description(estimator: Estimator, path: Path) -> ModelDescription:
     return replace(description, target=SEX) if description.classes == SEXES else description
 
 
-def _settings_for(
+def _settings_for[Settings: StudySettings](
     estimator: Estimator, description: ModelDescription, settings: Settings
 ) -> Settings:
     """The model decides the features, the confounds and, unless one is named, the target."""
