@@ -43,9 +43,9 @@ class Mine(LogisticRegression):
         return super().fit(X * strength(), y)
 
 def mine():
-    return Mine(C={C})
+    return Mine(alpha={alpha})
 
-broken = LogisticRegression(C=-1)
+broken = LogisticRegression(alpha=-1)
 """
 
 
@@ -105,11 +105,11 @@ def test_no_test_person_reaches_fit(study):
 def command(study, tmp_path):
     write_connectomes(tmp_path / "data", study[1], study[0])
 
-    def go(*models, C=1, strength=1, out="out", options=()):
+    def go(*models, alpha=1, strength=1, out="out", options=()):
         """Return the results, and how often the user's model was fitted."""
         log, file = tmp_path / "log", tmp_path / "my_models.py"
         log.write_text("")
-        file.write_text(MODULE.format(log=str(log), C=C, strength=strength))
+        file.write_text(MODULE.format(log=str(log), alpha=alpha, strength=strength))
         flags = ["--folds", "2", "--repeats", "1", "--sample-column", "site", "--skip-reports"]
         names = [f"{file}:{name}" if name != "whole-brain" else name for name in models]
         run(
@@ -133,11 +133,11 @@ def test_fits_resume_until_the_code_or_a_parameter_changes(command):
     again, refits = command("mine")
     assert fits > 10 and refits == 0
     pd.testing.assert_frame_equal(first.tables["predictions"], again.tables["predictions"])
-    assert command("mine", C=2)[1] == command("mine", strength=3)[1] == fits
+    assert command("mine", alpha=2)[1] == command("mine", strength=3)[1] == fits
 
 
 def test_a_model_that_fails_is_named_and_the_others_finish(command, tmp_path):
-    with pytest.raises(InputError, match=r"The model broken failed on A, B.*'C' parameter"):
+    with pytest.raises(InputError, match=r"The model broken failed on A, B.*'alpha' parameter"):
         command("broken", "mine", "whole-brain")
     results = Results.load(tmp_path / "out/group/main")
     assert set(results.scores.model) == {"mine", "whole-brain"}
