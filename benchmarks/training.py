@@ -24,6 +24,7 @@ from bids_app.learning.folds import plan_folds
 from bids_app.learning.models.parcelwise import ParcelwiseSVC
 
 SEARCHES = 51  # 10 folds x 5 repeats, and the final model
+PEER_PYTHON = "3.11"  # the last with distutils, which julearn imports
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -60,7 +61,8 @@ def time_peer(name: str, parcel: Parcel, n_searches: int) -> float | None:
         if not shutil.which("uv"):
             print(f"{name} needs uv to make its environment.", file=sys.stderr)
             return None
-        python = ["uv", "run", "--quiet", "--isolated", "--no-project", "--with", package, "python"]
+        python = ["uv", "run", "--quiet", "--isolated", "--no-project", "--python", PEER_PYTHON]
+        python += ["--with", package, "python"]
     plan = plan_folds(parcel.labels, None, folds=10, repeats=5, inner_folds=5, seed=0)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "parcel.npz")
